@@ -27,10 +27,20 @@ def _listed(values: Any) -> Any:
 
 
 def working_rate(samples_per_symbol: float) -> int:
+    """Samples a symbol that a model sees.
+
+    >>> working_rate(1), working_rate(6.67)
+    (1, 2)
+    """
     return 1 if samples_per_symbol == 1 else 2
 
 
 def as_complex(values: tuple[float | tuple[float, float], ...]) -> NDArray[np.complex128]:
+    """(n,) values from n numbers or [re, im] pairs.
+
+    >>> as_complex((1, (0, 2))).tolist()
+    [(1+0j), 2j]
+    """
     return np.array([complex(*value) if isinstance(value, tuple) else value for value in values], complex)
 
 
@@ -43,15 +53,26 @@ KnownSymbols = Annotated[
 
 
 def are_indices(known: KnownSymbols) -> bool:
+    """Whether a frame's symbols are indices into the points, rather than values.
+
+    >>> are_indices((0, 1, 1)), are_indices((-1, 1, 1)), are_indices((0.0, 1.0))
+    (True, False, False)
+    """
     return all(isinstance(value, int) and value >= 0 for value in known)
 
 
 class Strict(BaseModel):
+    """Settings that cannot change, and that refuse unknown keys and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Auto(Strict):
-    """Chooses its own structure and size, and tunes itself."""
+    """Chooses its own structure and size, and tunes itself.
+
+    >>> Config(constellation="pam4").model
+    Auto(kind='auto')
+    """
 
     kind: Literal["auto"] = "auto"
 
@@ -71,7 +92,11 @@ class Filtered(Strict):
 
 
 class Lms(Filtered):
-    """A linear filter that learns by gradient descent."""
+    """A linear filter that learns by gradient descent.
+
+    >>> Config(constellation="pam4", model={"kind": "lms", "taps": 21}).model == Lms(taps=21)
+    True
+    """
 
     kind: Literal["lms"] = "lms"
     step: float | None = Field(None, gt=0, le=1, description="For samples of unit power. Default: from the size.")
@@ -81,7 +106,11 @@ class Lms(Filtered):
 
 
 class Rls(Filtered):
-    """A linear filter that learns by recursive least squares."""
+    """A linear filter that learns by recursive least squares.
+
+    >>> Config(constellation="pam4", model="rls").model == Rls()
+    True
+    """
 
     kind: Literal["rls"] = "rls"
     forgetting: float | None = Field(None, ge=0.9, le=1, description="Per symbol. Default: sets itself.")
@@ -105,26 +134,42 @@ class Network(Filtered):
 
 
 class Lre(Network):
-    """Least relative entropy: one output for each bit."""
+    """Least relative entropy: one output for each bit.
+
+    >>> Lre(hidden=0, optimizer="newton").kind
+    'lre'
+    """
 
     kind: Literal["lre"] = "lre"
 
 
 class Softmax(Network):
-    """One output for each symbol."""
+    """One output for each symbol.
+
+    >>> Softmax(hidden=16, feedback=2).optimizer
+    'gradient'
+    """
 
     kind: Literal["softmax"] = "softmax"
 
 
 class Mse(Network):
-    """One output for the symbol's value, trained on squared error."""
+    """One output for the symbol's value, trained on squared error.
+
+    >>> Mse(taps=5).saturating
+    False
+    """
 
     kind: Literal["mse"] = "mse"
     saturating: bool = Field(False, description="Pass the output through tanh.")
 
 
 class Trellis(Filtered):
-    """A learned front filter and a forward-backward detector."""
+    """A learned front filter and a forward-backward detector.
+
+    >>> Trellis(patterns=True).feedback
+    12
+    """
 
     kind: Literal["trellis"] = "trellis"
     feedback: int = Field(12, ge=0, le=64, description="Past symbols that each survivor feeds back.")
@@ -137,7 +182,11 @@ Adapt = Literal["always", "training", "never"]
 
 
 class Pilots(Strict):
-    """A group of known symbols that recurs through a burst."""
+    """A group of known symbols that recurs through a burst.
+
+    >>> Pilots(symbols=[1j, -1j], period=50).symbols
+    ((0.0, 1.0), (-0.0, -1.0))
+    """
 
     symbols: KnownSymbols = Field(description="One group: whole numbers are indices, anything else point values.")
     period: int = Field(ge=2, le=2**24, description="Symbols from the start of one group to the start of the next.")
@@ -153,7 +202,11 @@ class Pilots(Strict):
 
 
 class Frame(Strict):
-    """The known parts of every burst."""
+    """The known parts of every burst.
+
+    >>> Frame(preamble=[0, 3] * 8, pilots={"symbols": [3], "period": 20}, length=500).pilots.period
+    20
+    """
 
     preamble: KnownSymbols | None = Field(
         None, description="A burst's first symbols, 16 or more: whole numbers are indices, anything else point values."
@@ -172,9 +225,29 @@ class Frame(Strict):
             raise ValueError(f"length {self.length} must include the preamble's {len(self.preamble)} symbols")
         return self
 
+    def place_pilots(self, positions: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """Which of (n,) positions in a burst hold a pilot, and which of the group each holds. Both are (pilots,).
+
+        >>> frame = Frame(pilots={"symbols": [3, 0], "period": 5, "offset": 1})
+        >>> [part.tolist() for part in frame.place_pilots(np.arange(8))]
+        [[1, 2, 6, 7], [0, 1, 0, 1]]
+        """
+        if (pilots := self.pilots) is None:
+            return np.empty(0, np.intp), np.empty(0, np.int64)
+        offset = len(self.preamble or ()) if pilots.offset is None else pilots.offset
+        in_period = positions - offset
+        in_period %= pilots.period
+        (here,) = ((in_period < len(pilots.symbols)) & (positions >= offset)).nonzero()
+        return here, in_period[here]
+
 
 class Config(Strict):
-    """Everything that defines an equalizer. Only `constellation` is required."""
+    """Everything that defines an equalizer. Only `constellation` is required.
+
+    >>> config = Config(constellation="QAM16", samples_per_symbol=2.5, model="rls")
+    >>> config.constellation, config.working_rate, config.span(config.model)
+    ('qam16', 2, (21, 10))
+    """
 
     constellation: str | Points = Field(description="A name such as pam4 or qam16, or 2 to 256 points at any scale.")
     bit_labels: Annotated[tuple[int, ...] | None, BeforeValidator(_listed)] = Field(
@@ -262,6 +335,11 @@ class Config(Strict):
         return taps, min(taps // 2, MAX_LOOK_AHEAD * self.working_rate) if model.cursor is None else model.cursor
 
     def build_constellation(self) -> Constellation:
+        """The points with their bit labels. Equal settings share one object.
+
+        >>> Config(constellation=[-3, -1, 1, 3]).build_constellation().points.tolist()
+        [-3.0, -1.0, 1.0, 3.0]
+        """
         return _constellation(self.constellation, self.bit_labels)
 
 

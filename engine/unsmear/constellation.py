@@ -49,6 +49,15 @@ def _gray(rank: NDArray[Any]) -> NDArray[Any]:
 class Constellation:
     """The values a transmitter can send. A symbol is a position in `points`.
 
+    Args:
+        points: a name such as pam4, (M,) real or complex values at any scale, or (M, 2) [re, im] pairs.
+        bit_labels: (M,) each symbol's bits as a number. By default, Gray.
+
+    Attributes:
+        points: (M,) as given; real if they can be.
+        unit: (M,) complex, with zero mean and unit power: points = centre + scale · unit.
+        spacing: the least distance between two of `unit`.
+
     >>> Constellation("pam4").bit_labels.tolist()
     [0, 1, 3, 2]
     """
@@ -72,7 +81,6 @@ class Constellation:
         gaps = np.abs(values[:, None] - values) + np.diag(np.full(len(values), np.inf))
         if gaps.min() < 1e-6:
             raise InputError(f"constellation point {self.points[gaps.min(axis=1).argmin()]} appears twice")
-        # The engine works on `unit`, with zero mean and unit power: points = centre + scale * unit.
         self.unit: NDArray[np.complex128] = (values - values.mean()) / values.std()
         self.centre = complex(values.mean() * peak)
         self.scale = float(values.std() * peak)
@@ -94,13 +102,14 @@ class Constellation:
 
     @property
     def bits_per_symbol(self) -> int:
+        """log₂ M. Raises `InputError` if that is not whole."""
         if not self.has_bits:
             raise InputError(f"bits and LLRs need a power of two of points, and this constellation has {len(self)}")
         return len(self).bit_length() - 1
 
     @cached_property
     def grid_ranks(self) -> tuple[NDArray[np.intp], NDArray[np.intp]] | None:
-        """Each point's column and row, if the points fill a rectangle; a line is one row."""
+        """(M,) each point's column and (M,) its row, if the points fill a rectangle; a line is one row."""
         ranks = []
         for axis in (self.unit.real, self.unit.imag):
             order = np.argsort(axis)
@@ -112,7 +121,7 @@ class Constellation:
 
     @cached_property
     def bit_labels(self) -> NDArray[np.intp]:
-        """Each symbol's bits as a number: as given, or Gray for a line, grid or ring, or else its index."""
+        """(M,) each symbol's bits as a number: as given, or Gray for a line, grid or ring, or else its index."""
         if self.own_labels is not None:
             return self.own_labels
         if self.grid_ranks is not None:
@@ -129,12 +138,20 @@ class Constellation:
 
     @cached_property
     def bits(self) -> NDArray[np.uint8]:
-        """(M, bits) zeros and ones, most significant bit first."""
+        """(M, bits) zeros and ones, most significant bit first.
+
+        >>> Constellation("pam4").bits.tolist()
+        [[0, 0], [0, 1], [1, 1], [1, 0]]
+        """
         return (self.bit_labels[:, None] >> np.arange(self.bits_per_symbol)[::-1] & 1).astype(np.uint8)
 
     @cached_property
     def symmetry(self) -> int:
-        """How many rotations about the centre, the identity included, map the points onto themselves."""
+        """How many rotations about the centre, the identity included, map the points onto themselves.
+
+        >>> [Constellation(name).symmetry for name in ("pam4", "qam16", "psk8")]
+        [2, 4, 8]
+        """
         for order in range(len(self), 1, -1):
             if len(self) % order <= 1:
                 turned = self.unit * np.exp(2j * np.pi / order)
@@ -143,17 +160,29 @@ class Constellation:
         return 1
 
     def to_unit(self, values: ArrayLike) -> NDArray[np.complex128]:
-        """Values at the scale of `points`, moved to the scale of `unit`."""
+        """Values of any shape at the scale of `points`, moved to the scale of `unit`.
+
+        >>> Constellation([0, 10]).to_unit([0, 5, 20]).real.tolist()
+        [-1.0, 0.0, 3.0]
+        """
         return np.asarray((np.asarray(values, complex) - self.centre) / self.scale)
 
     def nearest(self, values: ArrayLike) -> NDArray[np.uint16]:
-        """The symbol closest to each value."""
+        """(n,) the symbol closest to each of n values at the scale of `points`.
+
+        >>> Constellation([-3, -1, 1, 3]).nearest([-9, 0.2, 2.1]).tolist()
+        [0, 2, 3]
+        """
         unit = self.to_unit(values).ravel()
         pieces = np.array_split(unit, 1 + len(unit) * len(self) // 2**18)
         return np.concatenate([np.abs(p[:, None] - self.unit).argmin(axis=1) for p in pieces]).astype(np.uint16)
 
     def indices_from_points(self, values: ArrayLike) -> NDArray[np.uint16]:
-        """Symbol indices for point values at the scale of `points`. NaN becomes UNKNOWN."""
+        """(n,) symbol indices for n point values at the scale of `points`. NaN becomes UNKNOWN.
+
+        >>> Constellation([-3, -1, 1, 3]).indices_from_points([3, -1, np.nan]).tolist()
+        [3, 1, 65535]
+        """
         values = np.ravel(values)
         if np.isinf(values).any():
             raise InputError(_not_a_point(values, int(np.isinf(values).argmax())))
@@ -165,7 +194,11 @@ class Constellation:
         return symbols
 
     def indices_from_bits(self, bits: ArrayLike) -> NDArray[np.uint16]:
-        """Symbol indices for zeros and ones, most significant bit of each symbol first."""
+        """(n,) symbol indices for n · bits zeros and ones, most significant bit of each symbol first.
+
+        >>> Constellation("pam4").indices_from_bits([1, 0, 0, 1]).tolist()
+        [3, 1]
+        """
         bits, width = np.ravel(bits), self.bits_per_symbol
         if (stray := (bits != 0) & (bits != 1)).any():
             raise InputError(f"bit {bits[stray.argmax()]} at position {stray.argmax()} is not 0 or 1")

@@ -1,9 +1,4 @@
-"""A link simulator: symbols, pulse, echoes, nonlinearity, carrier and noise, in that order.
-
->>> sent = link("pam4", 1000, taps=[1, 0.5], snr_db=20, samples_per_symbol=2)
->>> sent.samples.shape, sent.symbols.shape
-((2000,), (1000,))
-"""
+"""A link simulator: symbols, pulse, echoes, nonlinearity, carrier and noise, in that order."""
 
 import math
 from collections.abc import Mapping
@@ -27,10 +22,15 @@ ON_POINT = 1e-6  # of the points' spacing: a given value this close to a point i
 
 @dataclass(frozen=True)
 class Link:
-    """What was sent and what was received."""
+    """What was sent and what was received.
 
-    samples: NDArray[Any]  # float64, or complex128 if the points, the taps or the carrier make them complex
-    symbols: NDArray[np.uint16]  # UNKNOWN where a given value is no point of the constellation
+    >>> sent = link([-1, 1], symbols=[1, 0, 0], taps=[1, 0.5])
+    >>> sent.symbols.tolist(), sent.samples.round(3).tolist()
+    ([1, 0, 0], [1.0, -0.5, -1.5])
+    """
+
+    samples: NDArray[Any]  # (samples,) float64, or complex128 if the points, the taps or the carrier make them so
+    symbols: NDArray[np.uint16]  # (count,) UNKNOWN where a given value is no point of the constellation
     constellation: Constellation
     samples_per_symbol: float  # as declared: the clock error is not in it
     noise_variance: float  # of one sample before `gain`; if complex, both parts together
@@ -69,9 +69,9 @@ def link(
     The capture ends where symbol `count` would arrive.
 
     Args:
-        symbols: indices to send, looped or cut to `count` if that is given.
+        symbols: (n,) indices to send, looped or cut to `count` if that is given.
         values: as `symbols`, but any values at the scale of the points, such as a preamble or silence.
-        taps: the echoes' gains, `tap_spacing` symbols apart.
+        taps: (echoes,) the echoes' gains, `tap_spacing` symbols apart.
         change_at: the symbol at which `taps` become `changed_taps` (by default their negatives), at once or
             gradually over `change_over` symbols.
         square, cube: y becomes y + square · y² + cube · y · |y|².
@@ -81,6 +81,10 @@ def link(
         snr_db: the signal's variance at the symbol instants, after `taps` (or as sent, by `snr_of`), over the
             variance of the white noise on each sample.
         gain, dc: applied last, as by an amplifier and a converter.
+
+    >>> sent = link("pam4", 1000, taps=[1, 0.5], snr_db=20, samples_per_symbol=2)
+    >>> sent.samples.shape, sent.symbols.shape
+    ((2000,), (1000,))
     """
     if not isinstance(constellation, Constellation):
         constellation = Constellation(constellation)
@@ -215,7 +219,11 @@ def _shaped(values: NDArray[Any], times: NDArray[Any], response: NDArray[Any]) -
 
 
 class Preset(NamedTuple):
-    """A named link: `settings` are keyword arguments of `link`."""
+    """A named link: `settings` are keyword arguments of `link`.
+
+    >>> PRESETS["notch"].settings["taps"]
+    (0.407, 0.815, 0.407)
+    """
 
     description: str
     settings: Mapping[str, Any]
@@ -263,6 +271,10 @@ PRESETS: Mapping[str, Preset] = {
 
 
 def preset(name: str, count: int | None = None, **changes: Any) -> Link:
-    """One of `PRESETS`; `changes` are arguments of `link` that replace its own."""
+    """One of `PRESETS`; `changes` are arguments of `link` that replace its own.
+
+    >>> preset("backplane", 500, snr_db=16).samples.shape
+    (500,)
+    """
     _require(name in PRESETS, f"the preset must be one of {', '.join(PRESETS)}", name)
     return link(count=count, **{**PRESETS[name].settings, **changes})

@@ -106,11 +106,9 @@ class Score:
         starts = np.array([self._burst_start, *(burst.index for burst in result.bursts if frame.preamble)])
         self._burst_start = int(starts[-1])
         indices = np.arange(result.start, result.start + len(result))
-        in_burst, preamble = indices - starts[starts.searchsorted(indices, "right") - 1], len(frame.preamble or ())
-        declared: NDArray[np.bool_] = in_burst < preamble
-        if pilots := frame.pilots:
-            since = in_burst - (preamble if pilots.offset is None else pilots.offset)
-            declared |= (since >= 0) & (since % pilots.period < len(pilots.symbols))
+        in_burst = indices - starts[starts.searchsorted(indices, "right") - 1]
+        declared: NDArray[np.bool_] = in_burst < len(frame.preamble or ())
+        declared[frame.place_pilots(in_burst)[0]] = True
         return declared
 
     def _count(self, result: Result) -> None:

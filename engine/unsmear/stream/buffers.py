@@ -99,10 +99,8 @@ class Buffers:
         labels[: len(given)] = given
         start -= self._progress.first
         if frame.pilots:
-            offset = len(preamble) if frame.pilots.offset is None else frame.pilots.offset
-            since = np.arange(start - offset, start - offset + len(labels))
-            here = np.flatnonzero((since >= 0) & (since % frame.pilots.period < len(pilots)))
-            labels[here] = pilots[since[here] % frame.pilots.period]
+            here, which = frame.place_pilots(np.arange(start, start + len(labels)))
+            labels[here] = pilots[which]
         opening = preamble[start : start + len(labels)]
         labels[: len(opening)] = opening
         return labels

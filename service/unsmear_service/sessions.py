@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import unicodedata
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -20,6 +21,12 @@ WATCH_SECONDS = 1  # how soon a delete, reset or takeover on another replica is 
 RETURN_SECONDS = 30  # after an outage, for clients to reconnect before their sessions may expire
 TURNS = 20  # checkpoints are spread over their period, so that they do not all want the interpreter at once
 
+BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"  # the Hangul fillers and the empty Braille cell
+
+
+def _is_blank(name: str) -> bool:
+    return all(each in BLANK_LETTERS or unicodedata.category(each) in ("Zs", "Zl", "Zp", "Cf", "Mn") for each in name)
+
 
 def _first_checkpoint(build: Callable[[], "unsmear.Equalizer"]) -> tuple[unsmear.Config, Checkpoint]:
     equalizer = build()
@@ -30,7 +37,7 @@ class Sessions:
     def __init__(self, settings: Settings, resources: Resources) -> None:
         self.store, self.workers, self.metrics = self._resources = resources
         self.live: dict[str, LiveSession] = {}
-        self._settings = settings
+        self.settings = settings
         self._connections = 0
         self.metrics.connections.set_function(lambda: self._connections)
         self._gauge(self.metrics.in_memory.set_function, lambda live: live.stream is not None)
@@ -46,9 +53,11 @@ class Sessions:
         bind(lambda: sum(map(counts, self.live.values())))
 
     async def create(self, owner: str, details: Details, build: Callable[[], "unsmear.Equalizer"]) -> Session:
+        if details.name is not None and _is_blank(details.name):
+            raise unsmear.InputError("the name is blank: give one with a visible character, or none")
         await self.workers.wait_until_warm()
         config, first = await self.workers.run(_first_checkpoint, build)
-        session = await self.store.create(owner, details, config, first, self._settings.max_sessions)
+        session = await self.store.create(owner, details, config, first, self.settings.max_sessions)
         log.info("session %s created by %s", session.id, owner)
         return session
 
@@ -81,7 +90,7 @@ class Sessions:
     @asynccontextmanager
     async def attach(self, owner: str, session_id: str, claim: Claim) -> AsyncIterator[LiveSession]:
         """Holds a session for one connection, taking it from any older one."""
-        if self._connections >= self._settings.max_connections:
+        if self._connections >= self.settings.max_connections:
             raise Unavailable(f"this server has {self._connections} connections, the limit (UNSMEAR_MAX_CONNECTIONS)")
         self._connections += 1
         try:
@@ -137,7 +146,7 @@ class Sessions:
     async def keep_saving(self) -> None:
         while True:
             for turn in range(TURNS):
-                await asyncio.sleep(self._settings.checkpoint_seconds / TURNS)
+                await asyncio.sleep(self.settings.checkpoint_seconds / TURNS)
                 for live in self.live.values():
                     if hash(live.id) % TURNS == turn and live.unsaved:
                         live.save_soon()
@@ -146,7 +155,7 @@ class Sessions:
         was_down = True
         while True:
             for live in list(self.live.values()):
-                live.unload_if_idle(time.monotonic() - self._settings.idle_seconds)
+                live.unload_if_idle(time.monotonic() - self.settings.idle_seconds)
                 if not live.connected:
                     self._forget_if_saved(live)
             try:

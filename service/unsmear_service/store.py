@@ -82,7 +82,7 @@ def _newest(session_id: str, up_to: int = MAX_COUNTER) -> sql.Select[Any, Any]:
     )
 
 
-def _described(connection: sql.Connection, rows: Sequence[Any]) -> list[Session]:
+def described(connection: sql.Connection, rows: Sequence[Any]) -> list[Session]:
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for label in connection.execute(labels.select().where(labels.c.session.in_([row.id for row in rows]))):
         found[label.session][label.key] = label.value
@@ -109,7 +109,7 @@ def _row(connection: sql.Connection, owner: str, session_id: str) -> Any:
 
 
 def _get(connection: sql.Connection, owner: str, session_id: str) -> Session:
-    return _described(connection, [_row(connection, owner, session_id)])[0]
+    return described(connection, [_row(connection, owner, session_id)])[0]
 
 
 def _create(
@@ -156,7 +156,7 @@ def _page(
         query = query.where(sql.tuple_(*order) > (int(created_at), session_id))
     rows = connection.execute(query).all()
     cursor = f"{rows[limit - 1].created_at}.{rows[limit - 1].id}" if len(rows) > limit else None
-    return SessionPage(sessions=_described(connection, rows[:limit]), next=cursor)
+    return SessionPage(sessions=described(connection, rows[:limit]), next=cursor)
 
 
 def _delete(connection: sql.Connection, owner: str, session_id: str) -> None:

@@ -46,8 +46,11 @@ bench: $(READY) peers
 bench-costs: $(READY)
 	$(BIN)/python benchmarks/engine_costs.py $(JOBS)
 
-# Redraw the figures in docs/paper.md and docs/accuracy.md, and print their tables.
-.PHONY: paper curves
+# Print the tables in docs/accuracy.md and docs/paper.md, and redraw their figures.
+.PHONY: accuracy paper curves
+accuracy: $(READY)
+	$(BIN)/python benchmarks/accuracy_table.py $(JOBS)
+
 paper: $(READY)
 	$(BIN)/python benchmarks/paper.py
 

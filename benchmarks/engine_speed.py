@@ -5,20 +5,16 @@ millions of symbols a CPU second, the best of several runs. A row is met if the 
 rate is at most 10% above the peer's.
 """
 
-import os
-import runpy
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+import links
 import rivals
-from harness import CHUNK, ROOT, Capture, captured, chosen, prepare, print_heading, print_row, repeated, run_ours
+from harness import CHUNK, Capture, captured, chosen, prepare, print_heading, print_row, repeated, run_ours
 from numpy.typing import NDArray
 from rivals import Peer, Settings, grid
 
-import unsmear
 from unsmear import simulate
 
 SYMBOLS = 128 * CHUNK
@@ -26,7 +22,6 @@ TUNING_SYMBOLS = 4 * CHUNK
 SER_ALLOWANCE = 1.1
 STEPS = grid(step=(2e-4, 5e-4, 1e-3, 2e-3, 4e-3, 8e-3, 0.016, 0.032, 0.064))
 STEPS_AND_CURSORS = [{**step, "cursor": cursor} for step in STEPS for cursor in (5, 8)]
-LINKS_FILE = Path(os.environ.get("ACCEPTANCE_LINKS", ROOT.parent / "shared/acceptance/links.py"))
 AUTO_MEAN_TARGET, AUTO_EACH_TARGET, AUTO_MOST_POINTS = 2, 1, 16
 
 # Noisy enough that both sides make thousands of errors, so that a tenth more can be seen.
@@ -127,19 +122,13 @@ def compare(name: str, job: Job, peers: Mapping[str, Peer]) -> None:
     print_row(name, *cells, f"{ours.start_seconds * 1e3:.1f}", f"{(SYMBOLS - CHUNK) / ours.steady_seconds / 1e6:.3g}")
 
 
-def acceptance_links(makers: Mapping[str, Any], names: Sequence[str]) -> Iterator[tuple[str, Capture]]:
-    for name in names:
-        link = makers[name]()
-        labels = np.where(link.training < 0, unsmear.UNKNOWN, link.training).astype(np.uint16)
-        if len(link.points) <= AUTO_MOST_POINTS:
-            yield name, Capture(link.samples, link.symbols, labels, link.points, link.sps)
-
-
-def compare_auto(links: Iterator[tuple[str, Capture]], peer: Peer | None) -> None:
+def compare_auto(captures: Iterable[tuple[str, Capture]], peer: Peer | None) -> None:
     """Steady state is each link's second half. GNU Radio gets the preamble, but cannot be given changing pilots."""
     print_heading("`auto`, second half of", *COMPARISON, "Symbols timed", "Model")
     ratios = []
-    for name, capture in links:
+    for name, capture in captures:
+        if len(capture.points) > AUTO_MOST_POINTS:
+            continue
         half = len(capture.symbols) // 2
         ours, timed = run_ours(capture, "posteriors", half), len(capture.symbols) - half
         rate, ser = timed / ours.steady_seconds / 1e6, capture.error_rate(ours.decided, half)
@@ -157,20 +146,18 @@ def compare_auto(links: Iterator[tuple[str, Capture]], peer: Peer | None) -> Non
 
 
 def main() -> None:
-    makers = runpy.run_path(str(LINKS_FILE))["LINKS"] if LINKS_FILE.exists() else {}
-    names = chosen([*JOBS, *([f"auto-{link}" for link in makers] or ["auto"])], __doc__)
+    makers = links.available()
+    names = chosen([*JOBS, *(f"auto-{link}" for link in makers)], __doc__)
     jobs = {name: JOBS[name] for name in names if name in JOBS}
-    links = [name.removeprefix("auto-") for name in names if name not in JOBS]
+    autos = [name.removeprefix("auto-") for name in names if name not in JOBS]
     prepare()
-    with rivals.started([peer for job in jobs.values() for peer in job.peers] + ["GNU Radio"] * bool(links)) as peers:
+    with rivals.started([peer for job in jobs.values() for peer in job.peers] + ["GNU Radio"] * bool(autos)) as peers:
         if jobs:
             print_heading(f"Job, {SYMBOLS:,} symbols", *COMPARISON, "First chunk, ms", "Msym/s after it")
         for name, job in jobs.items():
             compare(name, job, peers)
-        if links and makers:
-            compare_auto(acceptance_links(makers, links), peers.get("GNU Radio"))
-        elif links:
-            print(f"\n`auto` was not run: its links are absent ({LINKS_FILE}; set ACCEPTANCE_LINKS to their file).")
+        if autos:
+            compare_auto(((name, makers[name]()) for name in autos), peers.get("GNU Radio"))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,9 @@ from websockets.sync.client import connect as threaded_connect
 
 import unsmear
 import unsmear_client
-from unsmear import simulate, wire, wire_binary, wire_json
+from unsmear import simulate
+from unsmear.protocol import binary, messages, text
+from unsmear.protocol.outputs import bytes_per_symbol
 from unsmear_client.blocking_socket import BlockingSocket
 from unsmear_client.core import DEFAULT_OUTPUTS
 from unsmear_service.local import temporary_server
@@ -32,7 +34,7 @@ LARGE, SMALL, TRAINING = 16384, 256, 8192
 LARGE_CHUNKS = 128
 ROUNDS = 7  # the contestants take turns, and each one's best round counts
 WINDOW = 32
-HEADER = wire_binary.REQUEST_HEADER.size
+HEADER = binary.REQUEST_HEADER.size
 
 
 @cache
@@ -54,7 +56,7 @@ def remote(url: str, constellation: str, model: str) -> Any:
 
 
 def answer_bytes(constellation: str, symbols: int) -> int:
-    return HEADER + symbols * wire.bytes_per_symbol(DEFAULT_OUTPUTS, unsmear.Constellation(constellation))
+    return HEADER + symbols * bytes_per_symbol(DEFAULT_OUTPUTS, unsmear.Constellation(constellation))
 
 
 def in_library(equalizer: Any, chunks: Any) -> None:
@@ -140,7 +142,7 @@ def latency(url: str, bare_url: str) -> None:
     print(f"Median round trip of {SMALL} pam4 symbols with lms, in µs (target: 2× bare)")
     rounds = signal("pam4")[0].reshape(8, -1, SMALL)
     local = trained(unsmear.Equalizer(constellation="pam4", model="lms"))
-    frame = wire_binary.encode_request(wire.Request("samples", rounds[0, 0], outputs=DEFAULT_OUTPUTS))
+    frame = binary.encode_request(messages.Request("samples", rounds[0, 0], outputs=DEFAULT_OUTPUTS))
     bare_url = f"{bare_url}/{answer_bytes('pam4', SMALL)}"
     with (
         remote(url, "pam4", "lms") as served,
@@ -232,32 +234,32 @@ def compare_json(url: str, bare_url: str, constellation: str, size: int) -> None
     ]
     local = trained(unsmear.Equalizer(constellation=constellation, model="lms"))
     result = local.process(chunks[0])
-    arrays = {output: getattr(result, output) for output in wire_json.DEFAULT_OUTPUTS}
-    answer = wire.Decisions(1, 0, 0, 0, len(result), [], arrays)
+    arrays = {output: getattr(result, output) for output in text.DEFAULT_OUTPUTS}
+    answer = messages.Decisions(1, 0, 0, 0, len(result), [], arrays)
 
     def with_orjson() -> None:
-        for text in texts:
-            orjson.loads(text)
+        for frame in texts:
+            orjson.loads(frame)
             orjson.dumps(arrays, option=orjson.OPT_SERIALIZE_NUMPY)
 
     def with_codec() -> None:
-        for text in texts:
-            wire_json.decode_request(text)
-            wire_json.encode_decisions(answer)
+        for frame in texts:
+            text.decode_request(frame)
+            text.encode_decisions(answer)
 
     with remote(url, constellation, "lms") as served:
         trained(served)
         with (
             opened(f"{url}/v1/sessions/{served.session_id}/stream") as socket,
-            opened(f"{bare_url}/text/{len(wire_json.encode_decisions(answer))}") as bare,
+            opened(f"{bare_url}/text/{len(text.encode_decisions(answer))}") as bare,
         ):
             socket.receive()
             times = best(
                 with_orjson,
                 with_codec,
                 lambda: in_library(local, chunks),
-                lambda: [len(exchange(bare, text)) for text in texts],
-                lambda: [len(exchange(socket, text)) for text in texts],
+                lambda: [len(exchange(bare, frame)) for frame in texts],
+                lambda: [len(exchange(socket, frame)) for frame in texts],
             )
     yardstick, codec, engine, transport, service = 1e6 * np.array(times) / len(texts)
     print(

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from unsmear.constellation import Constellation
 from unsmear.errors import InputError
+from unsmear.protocol.outputs import TABLE
 
-OUTPUTS = ("symbols", "posteriors", "llrs", "equalized", "locked", "resolved")
+OUTPUTS = tuple(TABLE)  # the names of a result's arrays
 
 
 class Burst(NamedTuple):

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from unsmear import InputError, SnapshotError
-from unsmear.wire import describe_invalid
+from unsmear.protocol.invalid import describe_invalid
 from unsmear_service import health, page, rest, streaming
 from unsmear_service.guard import Guard
 from unsmear_service.live import Resources

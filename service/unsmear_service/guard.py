@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from unsmear.wire import KEY_SUBPROTOCOL
+from unsmear.protocol.messages import KEY_SUBPROTOCOL
 from unsmear_service.refusals import Forbidden, Refusal, Unauthorized
 from unsmear_service.settings import DEFAULT_OWNER, Settings, is_loopback
 

@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
-from unsmear.wire import Fault
+from unsmear.protocol.messages import Fault
 from unsmear_service.dependencies import AllSessions
 
 router = APIRouter(tags=["health"])

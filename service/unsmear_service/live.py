@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from unsmear import Stats, wire_binary, wire_json
-from unsmear.wire import CheckAnswer, CheckpointAnswer, Decisions, Ready, Request, StatsAnswer
+from unsmear import Stats
+from unsmear.protocol import binary, text
+from unsmear.protocol.messages import CheckAnswer, CheckpointAnswer, Decisions, Ready, Request, StatsAnswer
 from unsmear_service.metrics import Metrics
 from unsmear_service.refusals import NotFound, Refusal, Superseded, Unavailable
 from unsmear_service.store import Grant, Store
@@ -80,11 +81,11 @@ class LiveSession:
     async def _answer(self, frame: str | bytes, stream: Stream) -> str | bytes:
         as_json = isinstance(frame, str)
         if not isinstance(frame, str):
-            request = wire_binary.decode_request(frame)
+            request = binary.decode_request(frame)
         elif len(frame) <= INLINE_JSON_CHARACTERS:
-            request = wire_json.decode_request(frame)
+            request = text.decode_request(frame)
         else:
-            request = await self._workers.run(wire_json.decode_request, frame)
+            request = await self._workers.run(text.decode_request, frame)
 
         if request.type == "stats":
             return StatsAnswer(stats=await self._workers.run(stream.stats)).model_dump_json()
@@ -102,7 +103,7 @@ class LiveSession:
 
     async def _decide(self, request: Request, stream: Stream, as_json: bool) -> str | bytes:
         encode: Callable[[Decisions], str | bytes]
-        encode = wire_json.encode_decisions if as_json else wire_binary.encode_decisions
+        encode = text.encode_decisions if as_json else binary.encode_decisions
 
         def work() -> str | bytes:
             began = time.thread_time()

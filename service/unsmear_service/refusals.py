@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from starlette.responses import Response
 
-from unsmear.wire import Close, Fault
+from unsmear.protocol.messages import Close, Fault
 
 
 class Refusal(Exception):

@@ -7,8 +7,8 @@ from fastapi.security import HTTPBearer
 
 import unsmear
 from unsmear.config import Adapt
-from unsmear.wire import Fault
-from unsmear.wire_rest import MAX_LABELS, Details, LabelPair, Lifetime, Name, NewSession, Session, SessionPage
+from unsmear.protocol.messages import Fault
+from unsmear.protocol.rest import MAX_LABELS, Details, LabelPair, Lifetime, Name, NewSession, Session, SessionPage
 from unsmear_service.dependencies import AllSessions, Owner, SessionId, refuse_unknown_parameters
 from unsmear_service.store import CURSOR_PATTERN
 

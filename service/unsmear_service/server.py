@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.frames import Frame
 
-from unsmear.wire import MAX_FRAME_BYTES, describe_invalid
+from unsmear.protocol.invalid import describe_invalid
+from unsmear.protocol.messages import MAX_FRAME_BYTES
 from unsmear_service.app import create_app
 from unsmear_service.database import UnusableDatabase
 from unsmear_service.settings import Settings, is_loopback

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 import unsmear
-from unsmear.wire_rest import Details, Session
+from unsmear.protocol.rest import Details, Session
 from unsmear_service.live import LiveSession, Resources
 from unsmear_service.refusals import CannotResume, NotFound, Refusal, Superseded, Unavailable
 from unsmear_service.settings import Settings

@@ -12,8 +12,8 @@ import sqlalchemy as sql
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from unsmear import Config, Stats
-from unsmear.wire import MAX_COUNTER
-from unsmear.wire_rest import Details, Session, SessionPage
+from unsmear.protocol.messages import MAX_COUNTER
+from unsmear.protocol.rest import Details, Session, SessionPage
 from unsmear_service.database import CONNECTIONS, checkpoints, labels, open_database, schema, sessions
 from unsmear_service.refusals import CannotResume, NameTaken, NotFound, Superseded, TooManySessions, Unavailable
 

@@ -5,8 +5,9 @@ import math
 from threading import RLock
 
 import unsmear
-from unsmear import wire
-from unsmear.wire import Decisions, Request
+from unsmear.protocol import messages
+from unsmear.protocol.messages import Decisions, Request
+from unsmear.protocol.outputs import bytes_per_symbol
 from unsmear_service.refusals import OutOfSequence, TooLarge
 from unsmear_service.store import Checkpoint
 from unsmear_service.trace import Trace
@@ -85,14 +86,16 @@ class Stream:
             return
         if request.seq != self.seq + 1:
             raise OutOfSequence(f"the next request must have seq {self.seq + 1}, not {request.seq}")
-        if not 0 < request.seq - request.ack <= wire.MAX_UNACKNOWLEDGED:
-            raise OutOfSequence(f"ack {request.ack} must be 1 to {wire.MAX_UNACKNOWLEDGED} less than seq {request.seq}")
+        if not 0 < request.seq - request.ack <= messages.MAX_UNACKNOWLEDGED:
+            raise OutOfSequence(
+                f"ack {request.ack} must be 1 to {messages.MAX_UNACKNOWLEDGED} less than seq {request.seq}"
+            )
 
     def _check_answer_size(self, request: Request, growth: int) -> None:
-        each = growth * wire.bytes_per_symbol(request.outputs, self.equalizer.constellation)
+        each = growth * bytes_per_symbol(request.outputs, self.equalizer.constellation)
         per_sample = each / self.equalizer.config.samples_per_symbol
-        if len(request.samples) * per_sample > wire.MAX_ANSWER_BYTES:
+        if len(request.samples) * per_sample > messages.MAX_ANSWER_BYTES:
             raise TooLarge(
-                f"the answer to {len(request.samples)} samples would pass {wire.MAX_ANSWER_BYTES} bytes: "
-                f"send at most {int(wire.MAX_ANSWER_BYTES / per_sample)} a frame, or ask for fewer outputs"
+                f"the answer to {len(request.samples)} samples would pass {messages.MAX_ANSWER_BYTES} bytes: "
+                f"send at most {int(messages.MAX_ANSWER_BYTES / per_sample)} a frame, or ask for fewer outputs"
             )

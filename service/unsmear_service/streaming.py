@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from starlette.types import Message
 
 from unsmear import InputError
-from unsmear.wire import SUBPROTOCOL, Fault, FrameError, describe_invalid
+from unsmear.protocol.invalid import describe_invalid
+from unsmear.protocol.messages import SUBPROTOCOL, Fault, FrameError
 from unsmear_service.dependencies import AllSessions, Owner, checked_id
 from unsmear_service.live import LiveSession
 from unsmear_service.metrics import Metrics

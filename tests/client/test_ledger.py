@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from unsmear import Config
-from unsmear.wire import Decisions, Ready, Request
+from unsmear.protocol.messages import Decisions, Ready, Request
 from unsmear_client import ServiceError
 from unsmear_client.ledger import Ledger
 

@@ -11,7 +11,7 @@ def printed_by(program: str) -> str:
 def test_settings_results_and_codecs_do_not_load_numba():
     program = """
 import sys
-import unsmear, unsmear.config, unsmear.result, unsmear.wire, unsmear.wire_binary, unsmear.wire_json
+import unsmear, unsmear.config, unsmear.result, unsmear.protocol.binary, unsmear.protocol.text
 unsmear.Config(constellation="qam16", model="lre").build_constellation().bits
 print(sorted({"numba", "llvmlite", "fastapi"} & set(sys.modules)))
 """

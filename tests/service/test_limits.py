@@ -15,7 +15,7 @@ import pytest
 
 import unsmear
 from service_support import HTTP, LINK, LMS, ask, create, ending, eventually, feed, hear, metric, open_stream
-from unsmear import wire, wire_binary
+from unsmear.protocol import binary, messages
 from unsmear_service.local import temporary_server
 from unsmear_service.stream import Stream
 
@@ -70,7 +70,7 @@ def deaf_peer(server, url):
 
 
 def test_a_client_that_never_reads_is_held_back_alone(capped):
-    request = wire_binary.encode_request(wire.Request("samples", np.tile(LINK.samples, 4), outputs=("posteriors",)))
+    request = binary.encode_request(messages.Request("samples", np.tile(LINK.samples, 4), outputs=("posteriors",)))
     frame, url = b"\x82\xff" + len(request).to_bytes(8) + bytes(4) + request, create(capped)
     with deaf_peer(capped, url) as peer:
         with pytest.raises(TimeoutError):
@@ -111,9 +111,7 @@ def mutated(data, dice, within):
 @pytest.mark.parametrize("model", ["lms", "auto"])
 def test_fuzzed_frames_each_get_one_answer(capped, model):
     dice = random.Random(model)
-    binary = wire_binary.encode_request(
-        wire.Request("samples", LINK.samples[:40], LINK.symbols[:40], outputs=("llrs",))
-    )
+    raw = binary.encode_request(messages.Request("samples", LINK.samples[:40], LINK.symbols[:40], outputs=("llrs",)))
     text = json.dumps(
         {"type": "samples", "samples": [[1e38, -2], [0, 1e-300], None], "training": [1], "training_start": 10**6}
     )
@@ -122,8 +120,8 @@ def test_fuzzed_frames_each_get_one_answer(capped, model):
         hear(socket)
         for _ in range(500):
             for frame in (
-                mutated(binary, dice, 48),
-                mutated(binary, dice, 999),
+                mutated(raw, dice, 48),
+                mutated(raw, dice, 999),
                 mutated(text.encode(), dice, 999).decode("latin-1"),
             ):
                 socket.send(frame)
@@ -179,5 +177,5 @@ def test_a_frame_in_which_a_search_could_be_long_is_kept_off_the_event_loop():
     stream = Stream(unsmear.Equalizer(**LMS))
     stream.equalizer.process(LINK.samples, LINK.symbols[:3000])
     stream.last_work = 4000, 1e-5
-    assert stream.likely_seconds(wire.Request("samples", LINK.samples[:256])) == 1e-5
-    assert stream.likely_seconds(wire.Request("samples", LINK.samples[:4000])) == np.inf
+    assert stream.likely_seconds(messages.Request("samples", LINK.samples[:256])) == 1e-5
+    assert stream.likely_seconds(messages.Request("samples", LINK.samples[:4000])) == np.inf

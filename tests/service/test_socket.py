@@ -7,7 +7,7 @@ import pytest
 
 import unsmear
 from service_support import LINK, LMS, ask, create, ending, feed, hear, open_stream
-from unsmear import wire, wire_binary
+from unsmear.protocol import binary, messages
 from unsmear.result import OUTPUTS
 
 
@@ -58,9 +58,7 @@ def test_bad_frames_get_errors_and_change_nothing(server):
 def test_an_answer_that_cannot_be_given_is_refused_before_the_samples_are_taken(server):
     with open_stream(create(server, constellation=list(range(255)))) as socket:
         hear(socket)
-        socket.send(
-            wire_binary.encode_request(wire.Request("samples", np.zeros(40_000, "i1"), outputs=("posteriors",)))
-        )
+        socket.send(binary.encode_request(messages.Request("samples", np.zeros(40_000, "i1"), outputs=("posteriors",))))
         assert hear(socket)["code"] == "too_large"
         assert "power of two" in ask(socket, type="samples", samples=[1], outputs=["llrs"])["message"]
         assert ask(socket, type="samples")["position"] == 0
@@ -70,7 +68,9 @@ def test_an_oversize_frame_closes_the_socket_and_keeps_the_session(server):
     url = create(server)
     with open_stream(url) as socket:
         hear(socket), feed(socket, 0)
-        socket.socket.sendall(b"\x82\xff" + (wire.MAX_FRAME_BYTES + 1).to_bytes(8) + b"mask")  # the header is enough
+        socket.socket.sendall(
+            b"\x82\xff" + (messages.MAX_FRAME_BYTES + 1).to_bytes(8) + b"mask"
+        )  # the header is enough
         assert ending(socket) == (None, 1009)
     with open_stream(url) as socket:
         assert hear(socket)["position"] == 1000

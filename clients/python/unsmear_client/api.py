@@ -9,8 +9,8 @@ import httpx
 from pydantic import ValidationError
 
 from unsmear.config import Adapt
-from unsmear.wire import Fault
-from unsmear.wire_rest import Details, NewSession, Session, SessionPage
+from unsmear.protocol.messages import Fault
+from unsmear.protocol.rest import Details, NewSession, Session, SessionPage
 from unsmear_client.errors import ServiceError, Unavailable, error_for
 from unsmear_client.transport import CONNECT_SECONDS, SILENCE_SECONDS, Address, Transport
 

@@ -9,8 +9,17 @@ from typing import TypeVar
 
 import orjson
 
-from unsmear import wire, wire_binary
-from unsmear.wire import NOTICES, CheckAnswer, CheckpointAnswer, Decisions, Fault, Notice, Ready, StatsAnswer
+from unsmear.protocol import binary, messages
+from unsmear.protocol.messages import (
+    NOTICES,
+    CheckAnswer,
+    CheckpointAnswer,
+    Decisions,
+    Fault,
+    Notice,
+    Ready,
+    StatsAnswer,
+)
 from unsmear_client.api import Api, http_error, session_path
 from unsmear_client.errors import ServiceError, Unavailable, error_for
 from unsmear_client.ledger import Ledger
@@ -21,7 +30,7 @@ Answer = TypeVar("Answer", StatsAnswer, CheckAnswer, CheckpointAnswer)
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0  # seconds between attempts
 REQUEST_FAULTS = ("bad_frame", "bad_input", "too_large", "out_of_sequence")  # any other is about the session
-CLOSE_FAULTS = {close.value: close.name.lower() for close in wire.Close}
+CLOSE_FAULTS = {close.value: close.name.lower() for close in messages.Close}
 
 
 class Channel:
@@ -132,7 +141,7 @@ class Channel:
     async def _receive(self, wait: bool) -> Decisions | Notice | None:
         while (frame := await self._transport.receive(wait)) is not None:
             if not isinstance(frame, str):
-                return wire_binary.decode_decisions(frame)
+                return binary.decode_decisions(frame)
             notice = NOTICES.validate_json(frame)
             if isinstance(notice, Fault) and notice.code not in REQUEST_FAULTS:
                 raise error_for(notice)
@@ -156,7 +165,7 @@ class Channel:
         if isinstance(error, Dropped):
             if error.code < 500:
                 raise http_error(error.code, error.body) from None
-            if not wire.worth_retrying(error.code):
+            if not messages.worth_retrying(error.code):
                 code = CLOSE_FAULTS.get(error.code, "closed")
                 raise ServiceError(code, f"the server closed the connection: {error}") from None
         now = time.monotonic()

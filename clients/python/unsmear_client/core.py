@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsmear import Config, Constellation, InputError, Result, Stats
+from unsmear.protocol.messages import Request, StatsAnswer
+from unsmear.protocol.rest import Session
 from unsmear.result import OUTPUTS
-from unsmear.wire import Request, StatsAnswer
-from unsmear.wire_rest import Session
 from unsmear_client.api import Api
 from unsmear_client.channel import Channel
 from unsmear_client.errors import ServiceError

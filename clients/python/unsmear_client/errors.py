@@ -1,7 +1,7 @@
 """What the clients raise, besides the library's own errors for bad input."""
 
 from unsmear import InputError, SnapshotError
-from unsmear.wire import Fault
+from unsmear.protocol.messages import Fault
 
 
 class ServiceError(Exception):

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from unsmear import wire_binary
-from unsmear.wire import Decisions, Ready, Request
+from unsmear.protocol import binary
+from unsmear.protocol.messages import Decisions, Ready, Request
 from unsmear_client.errors import ServiceError
 
 # In flight at once: enough to keep the server busy across a slow network, and few enough to bound memory.
@@ -47,7 +47,7 @@ class Ledger:
         entries, size = [], 0
         for seq, request in enumerate(requests, self.issued + 1):
             ack = max(self.answered, seq - WINDOW_REQUESTS)  # the window holds it back until that answer is in
-            frame = wire_binary.encode_request(request._replace(seq=seq, ack=ack))
+            frame = binary.encode_request(request._replace(seq=seq, ack=ack))
             entries.append(Entry(seq, frame, len(frame) + answer_bytes(request)))
             size += len(frame)
         self.issued += len(entries)

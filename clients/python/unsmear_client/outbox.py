@@ -2,8 +2,9 @@
 
 from collections import deque
 
-from unsmear import InputError, wire_binary
-from unsmear.wire import CheckAnswer, Request
+from unsmear import InputError
+from unsmear.protocol import binary
+from unsmear.protocol.messages import CheckAnswer, Request
 from unsmear_client.channel import Channel
 from unsmear_client.pieces import Cutter
 
@@ -63,7 +64,7 @@ class Outbox:
         await self._drain()  # to learn where the stream stands, which places the labels
         try:
             for check in self._cutter.checks(request, self._channel.ledger.position):
-                await self._channel.ask(CheckAnswer, wire_binary.encode_request(check))
+                await self._channel.ask(CheckAnswer, binary.encode_request(check))
         except InputError as refusal:
             self._withdraw(refusal)
             raise

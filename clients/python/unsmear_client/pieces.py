@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unsmear import UNKNOWN, Config, InputError, wire
+from unsmear import UNKNOWN, Config, InputError
 from unsmear.inputs import MAX_LABEL_LEAD, as_labels, as_samples, check_training_start
-from unsmear.wire import Request
-from unsmear.wire_binary import sample_dtype
+from unsmear.protocol.binary import sample_dtype
+from unsmear.protocol.messages import Request
+from unsmear.protocol.outputs import bytes_per_symbol
 
 # Of a request and its answer together. Small enough that both stay in cache, and that the pieces of one call overlap.
 PIECE_BYTES = 2**20
@@ -21,7 +22,7 @@ class Cutter:
     def __init__(self, config: Config, outputs: tuple[str, ...]) -> None:
         constellation = config.build_constellation()
         self._points, self._rate, self._outputs = len(constellation), config.samples_per_symbol, outputs
-        self._answer_bytes = wire.bytes_per_symbol(outputs, constellation) / self._rate
+        self._answer_bytes = bytes_per_symbol(outputs, constellation) / self._rate
 
     def request(self, samples: ArrayLike, training: ArrayLike | None, training_start: int | None) -> Request:
         check_training_start(training_start, training is not None)

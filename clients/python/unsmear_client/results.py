@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import Constellation, Result
-from unsmear.wire import Decisions
+from unsmear.protocol.messages import Decisions
 
 
 class _Received(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from unsmear_cli.terminal import tabulate, tell
 
 if TYPE_CHECKING:
-    from unsmear.wire_rest import Session
+    from unsmear.protocol.rest import Session
     from unsmear_client import Sessions
 
 

@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unsmear import UNKNOWN, Burst, wire_binary, wire_json
+from unsmear import UNKNOWN, Burst
 from unsmear.errors import InputError
-from unsmear.wire import Decisions, FrameError, Request
+from unsmear.protocol import binary, text
+from unsmear.protocol.messages import Decisions, FrameError, Request
 
 FRAMES = json.loads(Path(__file__).with_name("frames.json").read_text())
 ALL_BYTES = [bytes.fromhex(case["hex"]) for case in FRAMES["requests"] + FRAMES["answers"]]
@@ -26,26 +27,26 @@ def plain(array):
 @pytest.mark.parametrize("case", FRAMES["requests"], ids=lambda case: case["name"])
 def test_literal_requests(case):
     frame = bytes.fromhex(case["hex"])
-    request = wire_binary.decode_request(frame)
+    request = binary.decode_request(frame)
     assert (request.type, request.seq, request.ack) == (case["type"], case["seq"], case["ack"])
     assert set(request.outputs) == set(case["outputs"])
     assert plain(request.samples) == case["samples"]
     assert (None if request.training is None else request.training.tolist()) == case["training"]
     assert request.training_start == case["training_start"]
     if case["format"] != "ci16_le":  # NumPy has no such type to send
-        assert wire_binary.encode_request(request) == frame
+        assert binary.encode_request(request) == frame
 
 
 @pytest.mark.parametrize("case", FRAMES["answers"], ids=lambda case: case["name"])
 def test_literal_answers(case):
     frame = bytes.fromhex(case["hex"])
-    answer = wire_binary.decode_decisions(frame)
+    answer = binary.decode_decisions(frame)
     assert answer[:5] == tuple(case[field] for field in ("seq", "durable", "position", "start", "count"))
     assert answer.bursts == [Burst(**burst) for burst in case["bursts"]]
     assert {output: plain(array) for output, array in answer.outputs.items()} == case["outputs"]
-    assert wire_binary.encode_decisions(answer) == frame
-    text = json.loads(wire_json.encode_decisions(answer))
-    assert text == {
+    assert binary.encode_decisions(answer) == frame
+    document = json.loads(text.encode_decisions(answer))
+    assert document == {
         "type": "decisions",
         **{k: case[k] for k in case.keys() - {"name", "hex", "outputs"}},
         **case["outputs"],
@@ -55,7 +56,7 @@ def test_literal_answers(case):
 @pytest.mark.parametrize("dtype", [*"bBhHiIqQefdgFDG?", ">f4", ">i2", ">c16"])
 def test_samples_of_any_type_keep_their_values(dtype):
     samples = np.arange(0, 126, 3).astype(dtype)[::2]
-    request = wire_binary.decode_request(wire_binary.encode_request(Request("samples", samples)))
+    request = binary.decode_request(binary.encode_request(Request("samples", samples)))
     np.testing.assert_array_equal(request.samples, samples)
 
 
@@ -65,26 +66,24 @@ def test_samples_of_any_type_keep_their_values(dtype):
 def test_complex_integers_are_exact(name, code):
     low, high = int(np.iinfo(code).min), int(np.iinfo(code).max)
     header = struct.pack("<BBBxII4x8sQQq", 1, 1, 0, 1, 0, name.encode(), 0, 0, -1)
-    assert wire_binary.decode_request(header + struct.pack(f"<2{code}", high, low)).samples.tolist() == [
-        high + 1j * low
-    ]
+    assert binary.decode_request(header + struct.pack(f"<2{code}", high, low)).samples.tolist() == [high + 1j * low]
 
 
 def test_json_keeps_every_bit_of_a_float32():
     values = np.random.default_rng(0).integers(0x7F000000, size=(5000, 4), dtype=np.uint32).view(np.float32)
-    text = wire_json.encode_decisions(Decisions(1, 0, 0, 0, 5000, [], {"posteriors": values}))
-    assert np.array(json.loads(text)["posteriors"], np.float32).tobytes() == values.tobytes()
+    frame = text.encode_decisions(Decisions(1, 0, 0, 0, 5000, [], {"posteriors": values}))
+    assert np.array(json.loads(frame)["posteriors"], np.float32).tobytes() == values.tobytes()
 
 
 def test_json_nulls_are_missing_samples_and_unknown_labels():
-    request = wire_json.decode_request('{"type": "samples", "samples": [null, [1, 2.5]], "training": [null, 3]}')
+    request = text.decode_request('{"type": "samples", "samples": [null, [1, 2.5]], "training": [null, 3]}')
     assert np.isnan(request.samples[0])
     assert request.samples[1] == 1 + 2.5j
     assert request.training.tolist() == [UNKNOWN, 3]
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("frame", "cause"),
     [
         ("", "JSON"),
         ("[1, 2]", "one request"),
@@ -102,14 +101,14 @@ def test_json_nulls_are_missing_samples_and_unknown_labels():
     ],
     ids=lambda value: value[:50],
 )
-def test_bad_json_names_its_fault(text, cause):
+def test_bad_json_names_its_fault(frame, cause):
     with pytest.raises(FrameError, match=cause):
-        wire_json.decode_request(text)
+        text.decode_request(frame)
 
 
 @pytest.mark.parametrize("frame", ALL_BYTES, ids=len)
 def test_a_frame_of_any_other_length_is_refused(frame):
-    decode = wire_binary.decode_decisions if frame[1] == 3 else wire_binary.decode_request
+    decode = binary.decode_decisions if frame[1] == 3 else binary.decode_request
     for other in [frame[:length] for length in range(len(frame))] + [frame + b"\0"]:
         with pytest.raises(FrameError):
             decode(other)
@@ -120,9 +119,9 @@ def test_a_frame_of_any_other_length_is_refused(frame):
 def test_a_changed_header_is_decoded_or_refused(frame, changes):
     changed = bytes(changes.get(at, byte) for at, byte in enumerate(frame))
     with suppress(FrameError):
-        assert wire_binary.decode_request(changed).samples.nbytes <= 4 * len(frame)
+        assert binary.decode_request(changed).samples.nbytes <= 4 * len(frame)
     with suppress(FrameError):
-        assert sum(array.nbytes for array in wire_binary.decode_decisions(changed).outputs.values()) <= len(frame)
+        assert sum(array.nbytes for array in binary.decode_decisions(changed).outputs.values()) <= len(frame)
 
 
 VALUES = st.recursive(
@@ -138,4 +137,4 @@ VALUES = st.recursive(
 )
 def test_any_json_is_decoded_or_refused(fields):
     with suppress(InputError):  # a bad frame, or a label that is no symbol index
-        assert wire_json.decode_request(json.dumps({"type": "samples", **fields})).samples.ndim == 1
+        assert text.decode_request(json.dumps({"type": "samples", **fields})).samples.ndim == 1

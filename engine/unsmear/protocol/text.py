@@ -13,8 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 
 from unsmear.constellation import UNKNOWN
 from unsmear.errors import InputError
+from unsmear.protocol.invalid import describe_invalid
+from unsmear.protocol.messages import MAX_COUNTER, NO_SAMPLES, Decisions, FrameError, Request
 from unsmear.result import OUTPUTS
-from unsmear.wire import MAX_COUNTER, NO_SAMPLES, Decisions, FrameError, Request, describe_invalid
 
 Counter = Annotated[int, Field(ge=0, le=MAX_COUNTER)]
 Output = Literal[OUTPUTS]  # type: ignore[valid-type]

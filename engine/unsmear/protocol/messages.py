@@ -1,7 +1,6 @@
 """What travels over a session's WebSocket, whichever way it is encoded. See docs/protocol.md."""
 
 from enum import IntEnum
-from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,11 +8,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, TypeAdapter
 
 from unsmear.config import Config
-from unsmear.constellation import Constellation
 from unsmear.errors import InputError
 from unsmear.result import Burst
 from unsmear.stats import Stats
-from unsmear.wire_rest import PATTERN_MEANINGS
 
 VERSION = 1
 SUBPROTOCOL = "unsmear.v1"
@@ -109,34 +106,3 @@ class Fault(BaseModel):
 
 Notice = Ready | StatsAnswer | CheckAnswer | CheckpointAnswer | Fault
 NOTICES: TypeAdapter[Notice] = TypeAdapter(Annotated[Notice, Field(discriminator="type")])
-
-
-@lru_cache(maxsize=256)
-def bytes_per_symbol(outputs: tuple[str, ...], constellation: Constellation) -> int:
-    """What one symbol adds to a binary answer. Refuses LLRs for a constellation without bits."""
-    sizes = {
-        "posteriors": 4 * len(constellation),
-        "llrs": 4 * constellation.bits_per_symbol if "llrs" in outputs else 0,
-        "equalized": constellation.points.itemsize // 2,
-        "symbols": 2,
-        "locked": 1,
-        "resolved": 1,
-    }
-    return sum(sizes[output] for output in outputs)
-
-
-def describe_invalid(errors: Any) -> str:
-    """Pydantic's list of errors as one line of bounded length."""
-    return "; ".join(map(_describe, errors[:5]))
-
-
-def _describe(error: Any) -> str:
-    if error["type"] == "json_invalid":
-        return f"the body is not valid JSON: {error['ctx']['error']} at character {error['loc'][-1]}"
-    place = ".".join(map(str, error["loc"])).removeprefix("body").removeprefix(".")
-    cause = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "string_pattern_mismatch":
-        cause = PATTERN_MEANINGS.get(error["ctx"]["pattern"], cause)
-    if error["type"] not in ("value_error", "extra_forbidden") and isinstance(error.get("input"), str | int | float):
-        cause += f", not {error['input']!r:.60}"
-    return f"{place:.100}: {cause:.400}".removeprefix(": ")

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unsmear.protocol.messages import MAX_COUNTER, VERSION, Decisions, FrameError, Request
+from unsmear.protocol.outputs import TABLE, Widths
 from unsmear.result import OUTPUTS, Burst
-from unsmear.wire import MAX_COUNTER, VERSION, Decisions, FrameError, Request
 
 SAMPLES, FLUSH, DECISIONS, CHECK = 1, 2, 3, 4
 _TYPES = {"samples": SAMPLES, "flush": FLUSH, "check": CHECK}
@@ -22,7 +23,7 @@ BURST = struct.Struct("<Qddd")
 
 LABEL = np.dtype("<u2")
 _NO_LABELS = np.empty(0, LABEL)
-ARRAY_ORDER = ("posteriors", "llrs", "equalized", "symbols", "locked", "resolved")  # widest first, so all are aligned
+ARRAY_ORDER = sorted(TABLE, key=lambda output: -TABLE[output].element.itemsize)  # widest first, so all are aligned
 
 _PARTS = {"f32_le": "<f4", "f64_le": "<f8", "i32_le": "<i4", "u32_le": "<u4"}
 _PARTS |= {"i16_le": "<i2", "u16_le": "<u2", "i8": "i1", "u8": "u1"}
@@ -126,15 +127,7 @@ def _join_pairs(pairs: NDArray[Any]) -> NDArray[Any]:
 @lru_cache(maxsize=256)
 def _rows(mask: int, parts: int, points: int, bits: int) -> dict[str, np.dtype[Any]]:
     """One symbol's worth of each output in a frame, in the frame's order."""
-    rows: dict[str, Any] = {
-        "posteriors": ("<f4", (points,)),
-        "llrs": ("<f4", (bits,)),
-        "equalized": "<c8" if parts == 2 else "<f4",
-        "symbols": LABEL,
-        "locked": "?",
-        "resolved": "?",
-    }
-    return {output: np.dtype(rows[output]) for output in _outputs(mask)}
+    return {output: TABLE[output].row(Widths(points, bits, parts)) for output in _outputs(mask)}
 
 
 def encode_decisions(answer: Decisions) -> bytes:

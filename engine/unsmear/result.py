@@ -15,7 +15,14 @@ OUTPUTS = tuple(TABLE)  # the names of a result's arrays
 
 
 class Burst(NamedTuple):
-    """Where a burst was found."""
+    """Where a burst was found, as listed in `Result.bursts`.
+
+    >>> import unsmear
+    >>> link = unsmear.simulate.link("pam2", 1000, delay=40, snr_db=20)
+    >>> (burst,) = unsmear.Equalizer(constellation="pam2", search_range=64).process(link.samples, link.symbols).bursts
+    >>> burst.index, round(burst.position)
+    (0, 40)
+    """
 
     index: int  # type: ignore[assignment]  # of its first symbol
     position: float  # of that symbol, in samples since the stream began; negative if before the capture
@@ -46,17 +53,35 @@ class _Output(Generic[Element]):
 
 
 class Result:
-    """Decisions and posteriors for `count` symbols from index `start`.
+    """Decisions and posteriors for n = `len(result)` symbols from index `start`, on M points.
 
-    Each of `OUTPUTS` is either passed in or computed from `source` on first use.
+    Attributes:
+        symbols: (n,) uint16, indices into the constellation's points.
+        posteriors: (n, M) float32; each row sums to 1.
+        llrs: (n, log2 M) float32, ln(P(bit = 1) / P(bit = 0)), most significant bit first, always finite.
+        equalized: (n,) soft values at the points' scale: float32, or complex64 if the points are complex.
+        locked: (n,) bool, false where the posteriors are flat.
+        resolved: (n,) bool, false while rotation or sign is unknown.
+        bursts: those found in this call.
+
+    Each array is either passed in or computed from `source` on first use.
+
+    >>> import unsmear
+    >>> link = unsmear.simulate.link("pam4", 3000, taps=[1, 0.4], snr_db=30)
+    >>> equalizer = unsmear.Equalizer(constellation="pam4")
+    >>> out = Result.join([equalizer.process(link.samples, link.symbols[:1000]), equalizer.flush()])
+    >>> out, out.posteriors.shape, out.llrs.shape
+    (<Result of 3000 symbols from index 0>, (3000, 4), (3000, 2))
+    >>> np.array_equal(out.symbols[1000:2990], link.symbols[1000:2990])
+    True
     """
 
-    symbols = _Output[np.uint16]()  # (n,) indices into the constellation's points
-    posteriors = _Output[np.float32]()  # (n, M); each row sums to 1
-    llrs = _Output[np.float32]()  # (n, bits) ln(P(bit=1) / P(bit=0)), most significant bit first, always finite
-    equalized = _Output[Any]()  # (n,) soft values at the points' scale: float32, or complex64 if they are complex
-    locked = _Output[np.bool_]()  # (n,) false where the posteriors are flat
-    resolved = _Output[np.bool_]()  # (n,) false while rotation or sign is unknown
+    symbols = _Output[np.uint16]()
+    posteriors = _Output[np.float32]()
+    llrs = _Output[np.float32]()
+    equalized = _Output[Any]()
+    locked = _Output[np.bool_]()
+    resolved = _Output[np.bool_]()
 
     def __init__(
         self,
@@ -82,7 +107,7 @@ class Result:
 
     @staticmethod
     def join(parts: Iterable["Result"]) -> "Result":
-        """One result from one or more consecutive ones."""
+        """One result from one or more consecutive ones. A gap or an overlap raises `InputError`."""
         if not (results := tuple(parts)):
             raise InputError("there are no results to join")
         for before, after in pairwise(results):

@@ -4,7 +4,18 @@ from pydantic import BaseModel, Field
 
 
 class Stats(BaseModel):
-    """A stream's counts and its link's quality. A figure is None until there is something to base it on."""
+    """A stream's counts and its link's quality. A figure is None until there is something to base it on.
+
+    >>> import unsmear
+    >>> equalizer = unsmear.Equalizer(constellation="pam4")
+    >>> equalizer.stats().locked, equalizer.stats().snr_db
+    (False, None)
+    >>> link = unsmear.simulate.link("pam4", 5000, snr_db=20)
+    >>> _ = equalizer.process(link.samples, link.symbols[:2000])
+    >>> stats = equalizer.stats()
+    >>> stats.locked, stats.trained, 19 < stats.snr_db < 21
+    (True, 2000, True)
+    """
 
     symbols: int = Field(description="Results given so far.")
     trained: int = Field(description="How many of them had a label.")

@@ -18,8 +18,8 @@ import scipy.io
 import soundfile
 
 from unsmear import Constellation, prbs, simulate
-from unsmear_cli import readers
-from unsmear_cli.score import rotations
+from unsmear.capture import readers
+from unsmear.capture.score import rotations
 
 # A child inherits its parent's peak memory, so a small process stands between this one and the command.
 MEASURE = """

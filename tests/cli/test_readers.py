@@ -12,8 +12,8 @@ import pytest
 import scipy.io
 
 from unsmear import InputError
-from unsmear_cli import readers
-from unsmear_cli.readers.raw import RawFormat, read_pipe
+from unsmear.capture import readers
+from unsmear.capture.readers.raw import RawFormat, read_pipe
 
 REAL = np.random.default_rng(0).integers(-120, 120, 40) / 8
 IQ = REAL + 1j * REAL[::-1]

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 import unsmear
 import unsmear_client
 from unsmear import Config, Constellation, InputError
+from unsmear.capture.backend import Backend
 from unsmear.config import Frame, are_indices, as_complex
 from unsmear.inputs import as_labels
-from unsmear_gnuradio.feeder import Backend, Feeder
+from unsmear_gnuradio.feeder import Feeder
 from unsmear_gnuradio.halves import Handover, Port, Sink, Source
 
 INPUT_TYPES: dict[type, type[np.generic]] = {complex: np.complex64, float: np.float32}

@@ -3,28 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from unsmear import Config, InputError, Result, Stats
+from unsmear import InputError, Result
+from unsmear.capture.backend import Backend
 
 SETTLE_SYMBOLS = 256  # after a training sequence; by then its results are out
 LEAD_GAIN = 0.25  # tags fall on whole samples, so one alone places the sequence only roughly
 LATE_STEP = 8  # labels given up at a time when a tag comes late
-
-
-class Backend(Protocol):
-    """What `unsmear.Equalizer` and a session on a server have in common."""
-
-    @property
-    def config(self) -> Config: ...
-    def process(
-        self, samples: ArrayLike, training: ArrayLike | None = None, training_start: int | None = None
-    ) -> Result: ...
-    def flush(self) -> Result: ...
-    def stats(self) -> Stats: ...
 
 
 class Mark(NamedTuple):

@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 import unsmear
 from unsmear import Config, InputError, prbs
-from unsmear_cli import readers, training
-from unsmear_cli.feed import chunk_samples, until_stopped
-from unsmear_cli.locate import Locator, Place
-from unsmear_cli.locate_prbs import locate_pattern
+from unsmear.capture import readers, training
+from unsmear.capture.feed import chunk_samples
+from unsmear.capture.line_up import line_up
+from unsmear.capture.readers import Contents, Series
+from unsmear.capture.readers.raw import RawFormat, read_pipe
+from unsmear.capture.training import Sent
 from unsmear_cli.options import flag, given_settings
-from unsmear_cli.readers import Contents, Series
-from unsmear_cli.readers.raw import RawFormat, read_pipe
-from unsmear_cli.training import Sent
+from unsmear_cli.signals import until_stopped
 
-LEAD = 16  # symbols fed ahead of the first, so that the filter starts full
 PIPE_HEAD = 4096  # symbols of a pipe in which a pattern's phase is sought
 
 
@@ -36,8 +35,7 @@ class Job:
     capture: Series | RawFormat  # a file's samples, or a pipe's format
     inputs: list[Path]
     sent: Sent | None
-    pattern: str | None  # the PRBS's name, if the training is one
-    place: Place | None = None
+    position: float | None = None  # of the first symbol, if the search placed it
     first_sample: int = 0
     notes: list[str] = field(default_factory=list)
 
@@ -65,7 +63,7 @@ class Job:
         head = next(pieces, None)
         if head is None:
             raise InputError("the pipe ended before any samples came")
-        if self.pattern or self.args.loop:
+        if self.sent and self.sent.loops:
             gathered, count = [head], len(head)
             while count < PIPE_HEAD * self.config.samples_per_symbol and (piece := next(pieces, None)) is not None:
                 gathered.append(piece)
@@ -77,25 +75,13 @@ class Job:
     def _line_up(self, capture: Series) -> None:
         if self.sent is None or self.is_framed or not self.config.search_range:
             return
-        locator = Locator(capture, self.config)
-        place = locate_pattern(self.pattern, capture, self.config) if self.pattern else locator.sequence(self.sent)
-        if place is None:
+        start = line_up(capture, self.sent, self.config, self.args.train)
+        if start is None:
             self.notes.append("The search found the training nowhere in the capture.")
             return
-        rate, asked = self.config.samples_per_symbol, self.args.train
-        if not place.sent.loops and locator.repeats(place):
-            if asked is not None and asked >= place.sent.length - place.sent.offset:
-                place = locator.rewound(place._replace(sent=replace(place.sent, loops=True)))
-            else:
-                self.notes.append("The sequence repeats in the capture, and one pass was used; --loop uses all.")
-        missed = place.sent.offset
-        train = place.sent.length if asked is None else asked
-        if not place.sent.loops and missed <= min(self.config.search_range, train / 2):
-            # Only just missed: keep result k about sent symbol k, at the price of a few flat results.
-            place = place._replace(sent=place.sent.shifted(-missed), position=place.position - missed * rate)
-        lead = min(LEAD, self.config.search_range // 2) if asked != 0 else 0
-        self.place, self.sent = place, place.sent
-        self.first_sample = max(0, round(place.position - lead * rate))
+        if start.passes_unused:
+            self.notes.append("The sequence repeats in the capture, and one pass was used; --loop uses all.")
+        self.sent, self.position, self.first_sample = start.sent, start.position, start.first_sample
 
 
 def prepare(args: argparse.Namespace) -> Job:
@@ -105,7 +91,7 @@ def prepare(args: argparse.Namespace) -> Job:
     inputs = [Path("/dev/stdin") if str(path) == "-" else path]
     shares_file = args.training is None or (path.is_file() and _is_file(args.training, path))
     if capture is None:
-        contents = readers.read(path, args.format)
+        contents = readers.read(path, args.format, "--format")
         inputs += contents.companions
     taken = args.training_column if shares_file else None
     samples = capture or _contents(contents).pick(args.column, "--column", readers.SAMPLE_NAMES, taken)
@@ -136,12 +122,13 @@ def prepare(args: argparse.Namespace) -> Job:
         if column == samples:
             raise InputError(f"column {column.name} of {path} cannot be both the samples and the training")
         name = f"{source.path}, column {column.name}" if len(source.series) > 1 else str(source.path)
-        sent = replace(training.from_series(column, name, constellation, args.training_as), loops=args.loop)
+        sent = training.from_series(column, name, constellation, args.training_as, "--training-as")
+        sent = replace(sent, loops=args.loop)
     else:
         for option in ("train", "training_as", "training_format", "loop"):
             if getattr(args, option) is not None and getattr(args, option) is not False:
                 raise InputError(f"{flag(option)} needs --training or --training-column")
-    return Job(args, config, model, samples, inputs, sent, pattern if pattern in prbs.PATTERNS else None)
+    return Job(args, config, model, samples, inputs, sent)
 
 
 def _is_file(name: str, path: Path) -> bool:

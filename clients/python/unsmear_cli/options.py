@@ -10,9 +10,9 @@ from typing import Any, get_args
 from pydantic.fields import FieldInfo
 
 from unsmear import Config, InputError
+from unsmear.capture.readers import FORMATS
 from unsmear.config import KINDS, Model
 from unsmear.constellation import NAMED
-from unsmear_cli.readers import FORMATS
 
 MODELS = {model.model_fields["kind"].default: model for model in get_args(get_args(Model)[0])}
 MODEL_OPTIONS = {

@@ -1,7 +1,8 @@
 """Printing for people. Text from files passes through here, so that it stays text."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO
 
 
@@ -23,3 +24,23 @@ def tabulate(rows: Iterable[Sequence[str]], file: TextIO | None = None) -> None:
     widths = [max(len(row[at]) for row in rows if at < len(row) - 1) for at in range(max(map(len, rows)) - 1)]
     for row in rows:
         tell("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]).rstrip(), file or sys.stdout)
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Says so if Numba starts compiling, which it does once after an install."""
+    from numba.core import event
+
+    class Notice(event.Listener):  # type: ignore[misc]
+        given = False
+
+        def on_start(self, _: object) -> None:
+            if not self.given:
+                self.given = True
+                tell("Compiling for this machine. This happens once.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

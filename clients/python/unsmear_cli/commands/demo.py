@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from unsmear import Config, Result, simulate
 from unsmear_cli.commands.simulate import suggested_training
-from unsmear_cli.feed import tidy_termination
 from unsmear_cli.options import at_least, setting
+from unsmear_cli.signals import tidy_termination
 from unsmear_cli.terminal import tabulate, tell
 
 CHUNK = 4096  # samples

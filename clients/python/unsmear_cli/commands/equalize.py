@@ -13,17 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import Burst, Result, prbs
+from unsmear.capture import progress
+from unsmear.capture.feed import Feed
+from unsmear.capture.readers import Series
+from unsmear.capture.score import Score
+from unsmear.capture.training import FORMS
 from unsmear.result import OUTPUTS
-from unsmear_cli import progress, writers
+from unsmear_cli import writers
+from unsmear_cli.backend import open_backend
 from unsmear_cli.destination import check_destinations, whole_file
-from unsmear_cli.feed import Feed, open_session, tidy_termination
 from unsmear_cli.job import Job, prepare
 from unsmear_cli.options import add_config_options, add_file_options, at_least, positive_number
-from unsmear_cli.readers import Series
-from unsmear_cli.score import Score
+from unsmear_cli.signals import tidy_termination
 from unsmear_cli.summary import summary_rows
-from unsmear_cli.terminal import tabulate, tell
-from unsmear_cli.training import FORMS
+from unsmear_cli.terminal import compile_notice, tabulate, tell
 
 if TYPE_CHECKING:
     from unsmear_cli.plot import Plot
@@ -94,10 +97,10 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         stack.enter_context(tidy_termination())
         writer = stack.enter_context(writers.open_writer(args.output, form, rows))
-        stack.enter_context(progress.compile_notice())
-        session = stack.enter_context(open_session(job.config, job.model, args.server, needed))
+        stack.enter_context(compile_notice())
+        equalizer = stack.enter_context(open_backend(job.config, job.model, args.server, needed))
         samples = job.samples(stack)
-        feed = Feed(session, job.config, job.sent, job.train)
+        feed = Feed(equalizer, job.sent, job.train)
         score = (
             Score(job.sent, int(job.train), constellation, job.config.frame)
             if job.sent and args.train is not None
@@ -118,7 +121,7 @@ def run(args: argparse.Namespace) -> int:
         report = _report(job, feed, tally, score)
         report["files"] = [str(path) for path in destinations.values() if path]
         writer.finish(_extras(job, tally, report))
-        model = session.snapshot() if destinations["--save-model"] else None
+        model = equalizer.snapshot() if destinations["--save-model"] else None
     if model:
         with whole_file(args.save_model) as file:
             file.write(model)
@@ -171,7 +174,7 @@ def _results(
 
 def _report(job: Job, feed: Feed, tally: Tally, score: Score | None) -> dict[str, Any]:
     figures = score.figures() if score else {"scored": 0}
-    position = job.place and job.place.position
+    position = job.position
     if position is None and tally.bursts and (job.sent or job.is_framed):
         position = job.first_sample + tally.bursts[0].position
     notes = job.notes
@@ -200,7 +203,7 @@ def _report(job: Job, feed: Feed, tally: Tally, score: Score | None) -> dict[str
         "samples_per_symbol": job.config.samples_per_symbol,
         "training": job.sent and job.sent.description,
         "position": position,
-        "training_offset": job.sent.offset if job.sent and not job.pattern else None,
+        "training_offset": job.sent.offset if job.sent and not job.sent.pattern else None,
         "symbols": tally.symbols,
         "trained": int(min(job.train, tally.symbols)),
         "locked": tally.locked,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unsmear import InputError
-from unsmear_cli import readers
+from unsmear.capture import readers
 from unsmear_cli.options import add_file_options
 from unsmear_cli.terminal import tabulate
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    contents = readers.read(args.file, args.format)
+    contents = readers.read(args.file, args.format, "--format")
     try:
         picked, doubt = contents.pick(args.column, "--column", readers.SAMPLE_NAMES), None
     except InputError as error:

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from unsmear import Config, InputError, simulate
+from unsmear.capture import training
+from unsmear.capture.readers.recordings import SPS_KEY
 from unsmear.prbs import PATTERNS
-from unsmear_cli import training
 from unsmear_cli.destination import check_destinations, whole_file
 from unsmear_cli.options import at_least, flag, positive_number, setting
-from unsmear_cli.readers.recordings import SPS_KEY
 from unsmear_cli.terminal import tabulate, tell
 
 RECORDER = "unsmear simulate"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear_cli.readers.contents import Contents, Series
+from unsmear.capture.readers.contents import Contents, Series
 
 # What GNU Radio, UHD, SoapySDR and SoX call the SigMF formats.
 ALIASES = {

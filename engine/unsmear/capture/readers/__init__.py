@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from unsmear import InputError
-from unsmear_cli.readers.arrays import read_mat, read_npy, read_npz
-from unsmear_cli.readers.contents import Contents, Series
-from unsmear_cli.readers.raw import RawFormat, read_raw
-from unsmear_cli.readers.recordings import read_sigmf, read_wav
-from unsmear_cli.readers.text import read_text
+from unsmear.capture.readers.arrays import read_mat, read_npy, read_npz
+from unsmear.capture.readers.contents import Contents, Series
+from unsmear.capture.readers.raw import RawFormat, read_raw
+from unsmear.capture.readers.recordings import read_sigmf, read_wav
+from unsmear.capture.readers.text import read_text
 
 __all__ = ["FORMATS", "SAMPLE_NAMES", "TRAINING_NAMES", "Contents", "Series", "read"]
 
@@ -31,7 +31,7 @@ SAMPLE_NAMES = ("samples", "received", "rx")
 TRAINING_NAMES = ("symbols", "training", "sent", "tx")
 
 
-def read(path: Path, format_name: str | None = None, option: str = "--format") -> Contents:
+def read(path: Path, format_name: str | None = None, option: str = "format") -> Contents:
     """`option` is how the user can name the format."""
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a file")

@@ -2,10 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
-
-from unsmear_cli.terminal import tell
 
 Item = TypeVar("Item")
 
@@ -13,6 +10,7 @@ BAR_AFTER = 0.5  # seconds
 
 
 def bar(title: str, total: float | None, unit: str) -> Any:
+    """A context manager, whose `update(n)` counts n more units."""
     from tqdm import tqdm
 
     hidden = not sys.stderr.isatty()
@@ -25,23 +23,3 @@ def progress_bar(title: str, total: float, unit: str, items: Iterable[Item], eac
         for item in items:
             yield item
             shown.update(min(each, total - shown.n))
-
-
-@contextmanager
-def compile_notice() -> Iterator[None]:
-    """Says so if Numba starts compiling, which it does once after an install."""
-    from numba.core import event
-
-    class Notice(event.Listener):  # type: ignore[misc]
-        given = False
-
-        def on_start(self, _: object) -> None:
-            if not self.given:
-                self.given = True
-                tell("Compiling for this machine. This happens once.")
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield

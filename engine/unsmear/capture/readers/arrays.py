@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear_cli.readers.contents import Contents, matrix_series
+from unsmear.capture.readers.contents import Contents, matrix_series
 
 NUMERIC = "fciub"
 MATLAB_NUMERIC = (b"double", b"single", b"logical", b"int", b"uint")

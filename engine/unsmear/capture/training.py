@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unsmear import UNKNOWN, Constellation, InputError, prbs
+from unsmear.capture.readers import Series
 from unsmear.inputs import as_labels
-from unsmear_cli.readers import Series
 
 Labels = NDArray[np.uint16]
 
@@ -21,16 +21,22 @@ SURELY_BITS = 32  # this many zeros and ones in a row are not indices into more 
 
 @dataclass(frozen=True)
 class Sent:
-    """A sequence of symbols, converted as it is read."""
+    """A sequence of symbols, converted as it is read.
+
+    >>> sent = from_series(Series.of("sent", np.array([0, 3, 2])), "a list", Constellation("pam4"))
+    >>> sent.read(1, 4).tolist(), replace(sent, loops=True).shifted(1).read(0, 4).tolist()
+    ([3, 2, 65535], [3, 2, 0, 3])
+    """
 
     description: str
     length: int  # of one pass
     fetch: Callable[[int, int], Labels]  # within one pass
     loops: bool = False
     offset: int = 0  # where in the pass symbol 0 is
+    pattern: str | None = None  # the name, if it is a standard pattern
 
     def read(self, start: int, stop: int) -> Labels:
-        """Symbols `start` to `stop`, with UNKNOWN outside a sequence that does not loop."""
+        """(stop − start,) symbols `start` to `stop`, with UNKNOWN outside a sequence that does not loop."""
         start, stop = start + self.offset, stop + self.offset
         if self.loops:
             first, count = start % self.length, stop - start
@@ -46,13 +52,18 @@ class Sent:
         return labels
 
     def shifted(self, by: int) -> "Sent":
+        """The same sequence, with symbol `by` as its symbol 0."""
         return replace(self, offset=(self.offset + by) % self.length if self.loops else self.offset + by)
 
 
 def from_pattern(
     name: str, constellation: Constellation, inverted: bool = False, state: ArrayLike | None = None
 ) -> Sent:
-    """A PRBS, a symbol's worth of bits at a time, from its standard seed or from the bits in `state`."""
+    """A PRBS, a symbol's worth of bits at a time, from its standard seed or from the bits in `state`.
+
+    >>> from_pattern("prbs13q", Constellation("pam4")).read(0, 7).tolist()
+    [1, 0, 3, 1, 3, 2, 0]
+    """
     register, width = prbs.PATTERNS[name], constellation.bits_per_symbol
     if name == "prbs13q" and width != 2:
         raise InputError(f"prbs13q is a pattern for 4 points, not {len(constellation)}")
@@ -62,7 +73,7 @@ def from_pattern(
         bits = register.run(register.jump(before, start * width), (stop - start) * width)
         return constellation.indices_from_bits(bits ^ np.uint8(inverted))
 
-    return Sent(name + ", inverted" * inverted, register.period, fetch, loops=True)
+    return Sent(name + ", inverted" * inverted, register.period, fetch, loops=True, pattern=name)
 
 
 class _Form(NamedTuple):
@@ -71,9 +82,18 @@ class _Form(NamedTuple):
     width: int = 1  # values a symbol
 
 
-def from_series(series: Series, source: str, constellation: Constellation, form_name: str | None) -> Sent:
-    """Reads the values in the named form, or in the only one that makes sense."""
-    form = _form(series.read(0, HEAD), source, constellation, form_name)
+def from_series(
+    series: Series, source: str, constellation: Constellation, form_name: str | None = None, option: str = "form_name"
+) -> Sent:
+    """Reads (n,) values in one of `FORMS`: the named one, or the only one that makes sense.
+
+    Messages call the values `source`, and give `option` as the way to name the form.
+
+    >>> sent = from_series(Series.of("tx", np.array([-3, 3, 1, -1])), "tx", Constellation("pam4"))
+    >>> sent.description, sent.read(0, 4).tolist()
+    ('tx, as points at another scale', [0, 3, 2, 1])
+    """
+    form = _form(series.read(0, HEAD), source, constellation, form_name, option)
     length, spare = divmod(series.length, form.width)
     if spare:
         raise InputError(f"{source}: {series.length} bits do not fill whole symbols of {form.width} bits")
@@ -87,7 +107,7 @@ def from_series(series: Series, source: str, constellation: Constellation, form_
     return Sent(f"{source}, as {form.name}", length, fetch)
 
 
-def _form(head: NDArray[Any], source: str, constellation: Constellation, wanted: str | None) -> _Form:
+def _form(head: NDArray[Any], source: str, constellation: Constellation, wanted: str | None, option: str) -> _Form:
     def indices(values: NDArray[Any], first: int = 0) -> Labels:
         values = np.real_if_close(values) * 1.0
         return as_labels(np.where(np.isnan(values), UNKNOWN, values - first), len(constellation))
@@ -132,7 +152,7 @@ def _form(head: NDArray[Any], source: str, constellation: Constellation, wanted:
             f"{wanted or 'indices, bits or points'} for this constellation of {len(constellation)} points"
         )
     if not all(np.array_equal(labels(form), labels(found[0])) for form in found):
-        raise InputError(f"{source} could be {' or '.join(form.name for form in found)}: say which with --training-as")
+        raise InputError(f"{source} could be {' or '.join(form.name for form in found)}: say which with {option}")
     return found[0]
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unsmear import UNKNOWN, Config
-from unsmear_cli.progress import bar, progress_bar
-from unsmear_cli.readers import Series
-from unsmear_cli.training import Sent
+from unsmear.capture.progress import bar, progress_bar
+from unsmear.capture.readers import Series
+from unsmear.capture.training import Sent
 
 TEMPLATE = 256  # symbols sought at once; with complex samples the cost grows with it, by the carriers to try
 CHECKS = (1, 2, 4, 8)  # templates further on, which tell the true start from a repeat of its first symbols
@@ -34,6 +34,17 @@ class Place(NamedTuple):
 
 
 class Locator:
+    """Searches one capture for sequences. Positions are in samples.
+
+    >>> from unsmear import simulate
+    >>> from unsmear.capture.training import from_series
+    >>> link = simulate.link("pam4", 3000, snr_db=25)
+    >>> sent = from_series(Series.of("sent", link.symbols), "the link", link.constellation)
+    >>> place = Locator(Series.of("late", link.samples[1000:]), Config(constellation="pam4")).sequence(sent)
+    >>> place.sent.offset - round(place.position)
+    1000
+    """
+
     def __init__(self, capture: Series, config: Config) -> None:
         self.capture = capture
         self.rate = config.samples_per_symbol

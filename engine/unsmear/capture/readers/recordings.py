@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import InputError
-from unsmear_cli.readers.contents import Contents, Series
+from unsmear.capture.readers.contents import Contents, Series
 
 SPS_KEY = "unsmear:samples_per_symbol"
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from unsmear import UNKNOWN, Constellation, InputError, Result, prbs
-from unsmear_cli.readers import Series
-from unsmear_cli.score import Score
-from unsmear_cli.training import from_pattern, from_series
+from unsmear.capture.readers import Series
+from unsmear.capture.score import Score
+from unsmear.capture.training import from_pattern, from_series
 
 
 def sent_from(values, constellation, form=None):
@@ -30,7 +30,7 @@ def test_points_on_odd_integers_need_not_all_appear():
 
 def test_values_that_fit_two_forms_are_not_guessed():
     descending, values = Constellation([3, 2, 1, 0]), [0, 1, 2, 3]
-    with pytest.raises(InputError, match=r"indices or points.*--training-as"):
+    with pytest.raises(InputError, match=r"indices or points: say which"):
         sent_from(values, descending)
     assert sent_from(values, descending, "points").read(0, 4).tolist() == [3, 2, 1, 0]
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from unsmear import Config, Constellation, prbs, simulate
-from unsmear_cli.locate import Locator
-from unsmear_cli.locate_prbs import locate_pattern
-from unsmear_cli.readers import Series
-from unsmear_cli.training import from_series
+from unsmear.capture.locate import Locator
+from unsmear.capture.locate_prbs import locate_pattern
+from unsmear.capture.readers import Series
+from unsmear.capture.training import from_series
 
 CLOSED_EYE = {"taps": [0.3, 1, 0.6, 0.2], "snr_db": 22}
 PAM4 = Constellation("pam4")

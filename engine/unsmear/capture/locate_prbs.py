@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 import unsmear
 from unsmear import Config, Constellation, prbs
-from unsmear_cli.locate import SLACK, STRETCH, Locator, Place
-from unsmear_cli.readers import Series
-from unsmear_cli.score import rotations
-from unsmear_cli.training import from_pattern
+from unsmear.capture.locate import SLACK, STRETCH, Locator, Place
+from unsmear.capture.readers import Series
+from unsmear.capture.score import rotations
+from unsmear.capture.training import from_pattern
 
 SHORT_ORDER = 15  # up to this order, a search of the whole pattern is quick
 SEARCHABLE_ORDER = 23  # and up to this, searching it takes seconds or minutes, not hours
@@ -26,6 +26,14 @@ SHORTEST_RUN = 20  # bits that obey the rule; chance gives about 16 in a stretch
 
 
 def locate_pattern(name: str, capture: Series, config: Config) -> Place | None:
+    """Where a standard pattern's signal begins in the capture, with the pattern from there on.
+
+    >>> from unsmear import simulate
+    >>> link = simulate.link("pam2", symbols=prbs.bits("prbs9", 2000, start=300), snr_db=20)
+    >>> place = locate_pattern("prbs9", Series.of("samples", link.samples), Config(constellation="pam2"))
+    >>> place.sent.offset - round(place.position)
+    300
+    """
     locator, constellation = Locator(capture, config), config.build_constellation()
     order = prbs.PATTERNS[name].order
     # With two points, inverting the bits only changes the sign, which the search ignores.

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import UNKNOWN, Constellation, Result
+from unsmear.capture.training import Sent
 from unsmear.config import Frame
-from unsmear_cli.training import Sent
 
 SMALLEST_POSTERIOR = 2.0**-40  # so that one sure error costs 40 bits, not infinity
 RUN = 64  # symbols; a run this long does not recur by chance
@@ -18,7 +18,11 @@ SHIFTS = 32  # symbols either way by which a blind start may be off
 
 
 def rotations(constellation: Constellation) -> list[NDArray[np.uint16]]:
-    """For each rotation that maps the points onto themselves, what each symbol becomes."""
+    """For each rotation that maps the points onto themselves, (M,) what each symbol becomes.
+
+    >>> [turned.tolist() for turned in rotations(Constellation("pam4"))]
+    [[0, 1, 2, 3], [3, 2, 1, 0]]
+    """
     turns = np.exp(2j * np.pi * np.arange(constellation.symmetry) / constellation.symmetry)
     centre, scale = constellation.centre, constellation.scale
     return [constellation.nearest(centre + scale * constellation.unit * turn) for turn in turns]
@@ -28,6 +32,14 @@ class Score:
     """Counts from symbol `trained` on. Unlocked symbols count like any other.
 
     With nothing trained, rotation and delay are unknown, so they are fitted once, on the first locked symbols.
+
+    >>> from unsmear.capture.training import from_pattern
+    >>> pam2 = Constellation("pam2")
+    >>> score = Score(from_pattern("prbs7", pam2), 1, pam2)  # it begins with six zeros
+    >>> decided = np.array([1, 0, 0, 1, 0])
+    >>> score.add(Result(0, 5, pam2, symbols=decided, posteriors=np.eye(2)[decided], locked=np.ones(5, bool)))
+    >>> score.figures()["scored"], score.figures()["ser"]
+    (4, 0.25)
     """
 
     def __init__(self, sent: Sent, trained: int, constellation: Constellation, frame: Frame | None = None) -> None:
@@ -45,6 +57,7 @@ class Score:
         self._partial_run = np.empty(0, np.uint16)
 
     def add(self, result: Result) -> None:
+        """Takes the next result, which needs `symbols`, `posteriors` and `locked`."""
         if self._unaligned is None or not (self._unaligned or result.locked.any()):
             self._count(result)
             return
@@ -54,11 +67,12 @@ class Score:
             self._align()
 
     def expected(self, result: Result) -> NDArray[np.uint16]:
-        """What a result's symbols should be."""
+        """(n,) what a result's symbols should be."""
         labels = self.sent.read(result.start + self.shift, result.start + self.shift + len(result))
         return np.where(labels == UNKNOWN, labels, self.turned.take(labels, mode="clip"))
 
     def figures(self) -> dict[str, Any]:
+        """The scores so far, by the names that the command's JSON gives them."""
         if self._unaligned:
             self._align()
         count = int(self._pairs.sum())

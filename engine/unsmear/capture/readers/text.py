@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import InputError
-from unsmear_cli.readers.contents import MAX_COLUMNS, Contents, Series, matrix_series
+from unsmear.capture.readers.contents import MAX_COLUMNS, Contents, Series, matrix_series
 
 HEAD_LINES = 1000  # titles and headers must end within these
 BLOCK_LINES = 16384

@@ -1,0 +1,49 @@
+"""Decides where in a capture the results begin, and which sent symbol the first is about."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from unsmear import Config
+from unsmear.capture.locate import Locator
+from unsmear.capture.locate_prbs import locate_pattern
+from unsmear.capture.readers import Series
+from unsmear.capture.training import Sent
+
+LEAD = 16  # symbols fed ahead of the first, so that the filter starts full
+
+
+class Start(NamedTuple):
+    """Fed the capture from `first_sample`, an equalizer's result k is about symbol k of `sent`."""
+
+    sent: Sent
+    position: float  # of symbol 0, in samples; negative if the capture just missed it
+    first_sample: int
+    passes_unused: bool  # the sequence repeats in the capture, but `sent` does not loop
+
+
+def line_up(capture: Series, sent: Sent, config: Config, train: int | None = None) -> Start | None:
+    """Searches the whole capture, and gives None if `sent` is nowhere in it.
+
+    `train` is how many symbols will get their label; by default, all.
+
+    >>> from unsmear import simulate
+    >>> from unsmear.capture.training import from_series
+    >>> link = simulate.link("pam4", 2000, delay=700, snr_db=25)
+    >>> sent = from_series(Series.of("sent", link.symbols), "the link", link.constellation)
+    >>> start = line_up(Series.of("samples", link.samples), sent, Config(constellation="pam4"))
+    >>> round(start.position), start.first_sample
+    (700, 684)
+    """
+    locator = Locator(capture, config)
+    place = locate_pattern(sent.pattern, capture, config) if sent.pattern else locator.sequence(sent)
+    if place is None:
+        return None
+    passes_unused = not place.sent.loops and locator.repeats(place)
+    if passes_unused and train is not None and train >= place.sent.length - place.sent.offset:
+        place, passes_unused = locator.rewound(place._replace(sent=replace(place.sent, loops=True))), False
+    sent, position, missed = place.sent, place.position, place.sent.offset
+    if not sent.loops and missed <= min(config.search_range, (sent.length if train is None else train) / 2):
+        # Only just missed: keep result k about sent symbol k, at the price of a few flat results.
+        sent, position = sent.shifted(-missed), position - missed * locator.rate
+    lead = min(LEAD, config.search_range // 2) if train != 0 else 0
+    return Start(sent, position, max(0, round(position - lead * locator.rate)), passes_unused)

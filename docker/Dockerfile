@@ -25,6 +25,7 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
+# With no proxies: Docker hands a host's http_proxy to every container.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+    CMD ["python", "-c", "from urllib.request import *; build_opener(ProxyHandler({})).open('http://127.0.0.1:8000/readyz')"]
 CMD ["unsmear", "serve", "--host", "0.0.0.0"]

@@ -90,15 +90,26 @@ def temporary_server(**settings: object) -> Iterator[LocalServer]:
             server.stop()
 
 
-def _stop_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the parent is gone, however it went
-    os.kill(os.getpid(), signal.SIGTERM)
+def _take_standard_input() -> int:
+    """Moves the parent's pipe to a descriptor of its own.
+
+    On Windows, loading NumPy or SciPy queries standard input, and hangs if another thread is reading it.
+    """
+    pipe = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+    return pipe
+
+
+def _stop_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)  # returns when the parent is gone, however it went
+    signal.raise_signal(signal.SIGTERM)  # on Windows, os.kill would skip the last checkpoints
 
 
 if __name__ == "__main__":
     from unsmear_service.server import CannotStart, serve
 
-    Thread(target=_stop_with_parent, daemon=True).start()
+    Thread(target=_stop_with_parent, args=(_take_standard_input(),), daemon=True).start()
     try:
         serve("127.0.0.1", int(sys.argv[1]))
     except CannotStart as error:

@@ -60,12 +60,12 @@ def postgres() -> Iterator[Postgres]:
 
 @contextmanager
 def nginx(ports: Sequence[int], listen: str = "") -> Iterator[int]:
-    """The shipped configuration, but taking turns, so that a session's requests do reach different replicas."""
+    """The shipped configuration, with only its addresses, folders and number of workers changed."""
     port = free_port()
     with TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)  # its workers may run as another user
         text = re.sub(r"replica(\d):8000", lambda m: f"127.0.0.1:{ports[int(m[1]) - 1]}", NGINX_CONF.read_text())
-        text = text.replace("listen 8000", f"listen 127.0.0.1:{port} {listen}").replace("hash $aff", "# hash $aff")
+        text = text.replace("listen 8000", f"listen 127.0.0.1:{port} {listen}")
         scratch = "".join(f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         Path(folder, "nginx.conf").write_text(text.replace("http {", "http {" + scratch).replace(" auto;", " 1;"))
         options = ["-p", folder, "-c", "nginx.conf", "-e", "log", "-g", "daemon off; pid pid;"]

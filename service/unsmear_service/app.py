@@ -35,7 +35,7 @@ def create_app(settings: Settings) -> FastAPI:
     store = Store(settings.database_url.get_secret_value())
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Sessions]]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Sessions]]:
         sessions = Sessions(settings, Resources(store, Workers(), Metrics()))
         chores = (_announce_warm(sessions.workers), sessions.keep_saving(), sessions.keep_watching())
         async with asyncio.TaskGroup() as group:
@@ -44,7 +44,7 @@ def create_app(settings: Settings) -> FastAPI:
             for task in tasks:
                 task.cancel()
         await sessions.save_all()
-        sessions.workers.close()
+        app.state.abandoned_work = not sessions.workers.close()
         store.close()
         log.info("stopped")
 
@@ -59,6 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
         max_body_size=rest.MAX_SNAPSHOT_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
+    app.state.abandoned_work = False
     for router in (rest.router, streaming.router, health.router, page.router):
         app.include_router(router)
     for kind in (Refusal, InputError, RequestValidationError, HTTPException, ClientDisconnect):

@@ -1,6 +1,7 @@
 """Runs the application under uvicorn, in one process."""
 
 import logging
+import os
 import socket
 import sys
 from typing import Any
@@ -8,42 +9,26 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 from pydantic import ValidationError
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame
 
 from unsmear.protocol.invalid import describe_invalid
 from unsmear.protocol.messages import MAX_FRAME_BYTES
 from unsmear_service.app import create_app
+from unsmear_service.connections import HttpProtocol, SocketProtocol
 from unsmear_service.database import UnusableDatabase
 from unsmear_service.settings import Settings, is_loopback
 
 log = logging.getLogger("unsmear")
 
 SWITCH_SECONDS = 0.0005  # the default lets a worker thread keep the event loop waiting for 5 ms at a time
+PING_SECONDS = 1.5  # clients and docker/nginx.conf take 5 s of silence for a frozen server
 STALLED_PEER_SECONDS = 60
 SHUTDOWN_SECONDS = 3  # for peers to take their close frames; checkpoints are stored after that
-MAX_FRAGMENTS = 65536
+MAX_HEAD_BYTES = 160 * 1024  # of a request; the longest name and labels take 126 KB in a query
 SPARE_HTTP_CONNECTIONS = 1024
 
 
 class CannotStart(Exception):
     """The message says what to change."""
-
-
-class _BoundedProtocol(WebSocketsSansIOProtocol):
-    """Closes two ways in which a peer could fill uvicorn's buffers without sending a single message."""
-
-    def handle_ping(self) -> None:
-        if self.writable.is_set():
-            super().handle_ping()
-        else:
-            self.conn.data_to_send()  # drops the pong
-
-    def handle_cont(self, event: Frame) -> None:
-        if len(self.frames) < MAX_FRAGMENTS:
-            super().handle_cont(event)
-        else:
-            self.transport.abort()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -84,17 +69,24 @@ def serve(host: str, port: int) -> None:
         raise CannotStart(str(error)) from None
     listener = listen(host, port)
     print(f"unsmear is listening on {url_of(listener)}", flush=True)
-    run(app, listener, limit_concurrency=settings.max_connections + SPARE_HTTP_CONNECTIONS)
+    try:
+        run(app, listener, limit_concurrency=settings.max_connections + SPARE_HTTP_CONNECTIONS)
+    finally:
+        if app.state.abandoned_work:  # Python would wait for its thread, and all that can be stored has been
+            os._exit(0)
 
 
 def run(app: FastAPI, listener: socket.socket, **options: Any) -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     config = uvicorn.Config(
         app,
-        ws=_BoundedProtocol,
+        http=HttpProtocol,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+        ws=SocketProtocol,
         ws_max_size=MAX_FRAME_BYTES,
         ws_per_message_deflate=False,  # 80 times slower, to save 6%
-        ws_ping_timeout=None,  # a busy client's pong waits behind its frames; the pings keep proxies from timing out
+        ws_ping_interval=PING_SECONDS,
+        ws_ping_timeout=None,  # a busy client's pong waits behind its frames
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         timeout_keep_alive=30,  # longer than a client's, or it may reuse a connection just as it closes
         lifespan="on",

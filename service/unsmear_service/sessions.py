@@ -63,7 +63,7 @@ class Sessions:
 
     async def get(self, owner: str, session_id: str) -> Session:
         with suppress(Unavailable):  # on a full disk, the last checkpoint can still be read
-            await self._save_if_live(owner, session_id)
+            await self._save_if_live(owner, session_id, paced=True)
         return await self.store.get(owner, session_id)
 
     async def export(self, owner: str, session_id: str) -> bytes:
@@ -123,10 +123,10 @@ class Sessions:
             self.metrics.resumes.inc()
         return live
 
-    async def _save_if_live(self, owner: str, session_id: str) -> None:
+    async def _save_if_live(self, owner: str, session_id: str, paced: bool = False) -> None:
         if (live := self.live.get(session_id)) and live.owner == owner:
             with suppress(NotFound, Superseded):  # then the store has the truth
-                await live.save()
+                await live.save(paced)
 
     def _drop(self, live: LiveSession, reason: Refusal) -> None:
         live.lose(reason)
@@ -186,4 +186,4 @@ class Sessions:
             live.renewed_at = now
 
     async def save_all(self) -> None:
-        await asyncio.gather(*(live.save_soon(again=True) for live in self.live.values()))
+        await asyncio.gather(*(live.save_at_shutdown() for live in self.live.values()))

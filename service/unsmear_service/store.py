@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from unsmear import Config, Stats
 from unsmear.protocol.messages import MAX_COUNTER
 from unsmear.protocol.rest import Details, Session, SessionPage
-from unsmear_service.database import CONNECTIONS, checkpoints, labels, open_database, schema, sessions
+from unsmear_service.database import CONNECTIONS, checkpoints, labels, open_database, sessions
 from unsmear_service.refusals import CannotResume, NameTaken, NotFound, Superseded, TooManySessions, Unavailable
 
 Arguments = ParamSpec("Arguments")
@@ -167,12 +167,8 @@ def _delete(connection: sql.Connection, owner: str, session_id: str) -> None:
 def _raise_fence(connection: sql.Connection, owner: str, session_id: str) -> Any:
     """Shuts out the session's present writer, and locks its row for the rest of the transaction."""
     changes = {"fence": sessions.c.fence + 1, "expires_at": _expiry(time.time())}
-    row = connection.execute(
-        sessions.update().where(_owned(owner, session_id)).values(changes).returning(sessions)
-    ).first()
-    if row is None:
-        raise NotFound
-    return row
+    connection.execute(sessions.update().where(_owned(owner, session_id)).values(changes))
+    return _row(connection, owner, session_id)  # not by RETURNING, which SQLite lacks before 3.35
 
 
 def _reset(connection: sql.Connection, owner: str, session_id: str, first: Checkpoint) -> Session:
@@ -186,9 +182,11 @@ def _admit(row: Any, claim: Claim) -> None:
     same_client = claim.client is not None and claim.client == row.client
     if claim.ack is not None and not same_client:
         raise Superseded
-    # An attempt that the client gave up on may still arrive, after its next one has succeeded.
-    if same_client and claim.attempt is not None and row.attempt is not None and claim.attempt < row.attempt:
-        raise Superseded
+    if same_client and claim.attempt is not None and row.attempt is not None:
+        if claim.attempt < row.attempt:  # the client gave up on it, and its next one has succeeded
+            raise Superseded
+        if claim.attempt == row.attempt:  # a proxy passed it to two replicas, and may be waiting for either
+            raise Unavailable(f"attempt {claim.attempt} has connected already: try again with a higher one")
 
 
 def _check_claim(connection: sql.Connection, owner: str, session_id: str, claim: Claim) -> None:
@@ -224,11 +222,15 @@ _DROP_EARLIER = checkpoints.delete().where(_OWN, checkpoints.c.seq < _RESUME_POI
 _INSERT = checkpoints.insert()
 
 
-def _save(connection: sql.Connection, session_id: str, fence: int, checkpoint: Checkpoint) -> None:
-    """Keeps the newest checkpoint that the client has acknowledged, and all after it: it may resume from any."""
-    stamp = {"session": session_id, "held": fence, "figures": checkpoint.stats.model_dump_json(), "now": time.time()}
+def _stamp(connection: sql.Connection, session_id: str, fence: int, stats: Stats) -> None:
+    stamp = {"session": session_id, "held": fence, "figures": stats.model_dump_json(), "now": time.time()}
     if not connection.execute(_STAMP, stamp).rowcount:
         raise Superseded if _fences(connection, [session_id]) else NotFound
+
+
+def _save(connection: sql.Connection, session_id: str, fence: int, checkpoint: Checkpoint) -> None:
+    """Keeps the newest checkpoint that the client has acknowledged, and all after it: it may resume from any."""
+    _stamp(connection, session_id, fence, checkpoint.stats)
     connection.execute(_DROP_LATER, {"session": session_id, "seq": checkpoint.seq})
     connection.execute(_INSERT, {"session": session_id, "seq": checkpoint.seq, "snapshot": checkpoint.snapshot})
     connection.execute(_DROP_EARLIER, {"session": session_id, "ack": checkpoint.ack})
@@ -260,11 +262,20 @@ def _expire(connection: sql.Connection, in_use: Collection[str]) -> Sequence[str
     now = time.time()
     if in_use:
         connection.execute(sessions.update().where(sessions.c.id.in_(in_use)).values(expires_at=_expiry(now)))
-    return connection.scalars(sessions.delete().where(sessions.c.expires_at < now).returning(sessions.c.id)).all()
+    overdue = sessions.c.expires_at < now
+    expired = connection.scalars(sql.select(sessions.c.id).where(overdue)).all()
+    if expired:
+        connection.execute(sessions.delete().where(overdue))
+    return expired
 
 
 def _ping(connection: sql.Connection) -> None:
-    connection.execute(schema.select()).all()
+    """Every kind of write that sessions need, on no rows: a read-only database or a missing privilege refuses them."""
+    for table in (sessions, labels, checkpoints):
+        connection.execute(table.insert().from_select(table.c.keys(), table.select().where(sql.false())))
+    for table in (sessions, checkpoints):
+        connection.execute(table.delete().where(sql.false()))
+    connection.execute(sessions.update().where(sql.false()).values(fence=0))
 
 
 class Store:
@@ -294,6 +305,7 @@ class Store:
     reset = _transaction(_reset)
     check_claim = _transaction(_check_claim)
     claim = _transaction(_claim)
+    stamp = _transaction(_stamp)
     save = _transaction(_save)
     snapshot = _transaction(_snapshot)
     fences = _transaction(_fences)

@@ -13,6 +13,9 @@ from unsmear_service.store import Checkpoint
 from unsmear_service.trace import Trace
 
 MOST_INLINE_SYMBOLS = 512  # any frame may lose lock, and the search that follows grows with the frame
+SLOW_SECONDS = 1
+# Seconds a sample to reckon with, however quick the last frame was: any may lose lock, and some are sure to search.
+STEADY_PACE, UNSTEADY_PACE = 1e-6, 1e-5
 JSON_GROWTH = 3  # a float32 takes about 12 characters
 
 
@@ -42,6 +45,18 @@ class Stream:
         if count > self._most_inline or not self.equalizer.steady:
             return math.inf
         return last_seconds * max(count / max(last_count, 1), 1)
+
+    def may_be_slow(self, request: Request) -> bool:
+        last_count, last_seconds = self.last_work
+        last_pace = last_seconds / last_count if last_count > self._most_inline else 0  # else it is mostly overhead
+        pace = max(last_pace, STEADY_PACE if self.equalizer.steady else UNSTEADY_PACE)
+        return pace * len(request.samples) > SLOW_SECONDS
+
+    def pauses_within(self, seconds: float) -> bool:
+        """Waits for the request under way, if any."""
+        if paused := self.lock.acquire(timeout=seconds):
+            self.lock.release()
+        return paused
 
     def advance(self, request: Request, durable: int, as_json: bool) -> Decisions:
         """Applies a `samples` or `flush` request. A refused one changes nothing and uses up no number."""

@@ -16,7 +16,8 @@ Value = TypeVar("Value")
 # More threads than cores, so that a short job shares a core with long ones instead of queueing behind them.
 SPARE_THREADS = 30
 INLINE_SECONDS, LONE_INLINE_SECONDS = 2e-4, 1e-3
-WARM_WAIT_SECONDS = 20  # less than the usual timeout of a client or a proxy
+CLOSE_SECONDS = 0.5
+WARM_WAIT_SECONDS = 4  # less than the proxy in docker/nginx.conf waits
 
 
 class Workers:
@@ -46,8 +47,12 @@ class Workers:
     def run(self, work: Callable[[*Arguments], Value], *args: *Arguments) -> asyncio.Future[Value]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
-    def close(self) -> None:
-        self._threads.shutdown()
+    def close(self) -> bool:
+        """Returns whether the threads have ended. A frame's work cannot be interrupted, and is not waited for."""
+        closing = Thread(target=self._threads.shutdown, kwargs={"cancel_futures": True}, daemon=True)
+        closing.start()
+        closing.join(CLOSE_SECONDS)
+        return not closing.is_alive()
 
 
 def _compile(done: Future[None]) -> None:

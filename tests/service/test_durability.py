@@ -3,8 +3,11 @@
 import resource
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
+import numpy as np
+import psutil
 import pytest
 
 import unsmear
@@ -23,6 +26,8 @@ from service_support import (
     metric,
     open_stream,
 )
+from unsmear.protocol import binary
+from unsmear.protocol.messages import Request
 from unsmear_service.local import temporary_server
 
 
@@ -57,6 +62,48 @@ def test_a_disconnect_and_a_shutdown_store_the_stream(unhurried):
     assert checkpoints(unhurried, connected) == [2]
     HTTP.delete(connected)
     assert checkpoints(unhurried, connected) == []
+
+
+SLOW = {"kind": "softmax", "optimizer": "newton", "hidden": 240, "taps": 200}
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+def test_a_slow_frame_neither_holds_up_a_shutdown_nor_costs_earlier_ones(unhurried, how):
+    url = create(unhurried, model=SLOW)
+    minutes_of_work = np.tile((40 * LINK.samples).astype("i1"), 400)
+    with open_stream(url) as socket:
+        hear(socket)
+        ask(socket, type="samples", samples=minutes_of_work[:1000].tolist(), training=LINK.symbols[:1000].tolist())
+        socket.send(binary.encode_request(Request("samples", minutes_of_work)))
+        eventually(lambda: checkpoints(unhurried, url) == [1], 20)
+        unhurried.process.send_signal(how)
+        try:
+            unhurried.process.wait(12)
+        finally:
+            unhurried.stop(signal.SIGKILL)
+            unhurried.start()
+        assert ending(socket) == (None, 1012)
+    assert checkpoints(unhurried, url) == [1]
+
+
+@pytest.mark.skipif(
+    not hasattr(psutil.Process, "io_counters"), reason="needs a count of the bytes that a process wrote"
+)
+def test_queued_labels_are_not_written_again_for_every_small_frame(start_server):
+    server, labels = start_server(checkpoint_seconds=0.05), np.tile(LINK.symbols, 200)
+    url, process = create(server), psutil.Process(server.process.pid)
+    with open_stream(url) as socket:
+        hear(socket)
+        socket.send(binary.encode_request(Request("samples", LINK.samples[:1000], labels)))
+        socket.recv(60)
+        eventually(lambda: checkpoints(server, url) == [1])
+        before = process.io_counters().write_chars
+        for at in range(1000, 3000, 100):
+            answer = ask(socket, type="samples", samples=LINK.samples[at : at + 100].tolist())
+            assert HTTP.get(url).json()["stats"]["symbols"] == answer["start"] + answer["count"]
+            time.sleep(0.05)
+        assert process.io_counters().write_chars - before < 3 * labels.nbytes  # one checkpoint writes them twice
+    eventually(lambda: checkpoints(server, url) == [21])
 
 
 def test_a_killed_server_is_given_everything_again(unhurried):

@@ -2,18 +2,35 @@
 
 import asyncio
 import shutil
+import signal
 import subprocess
-from contextlib import suppress
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
 import service_cluster
 import service_faults
+import sqlalchemy as sql
 from websockets.exceptions import ConnectionClosed
 
 import unsmear
 import unsmear_client
-from service_support import HTTP, LINK, LMS, ask, assert_same, create, ending, eventually, feed, hear, open_stream
+from service_support import (
+    HTTP,
+    LINK,
+    LMS,
+    ask,
+    assert_same,
+    create,
+    ending,
+    eventually,
+    feed,
+    hear,
+    metric,
+    open_stream,
+)
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +96,97 @@ def test_a_database_outage_is_reported_and_outlived(cluster):
         finally:
             cluster.database.start()
         eventually(lambda: ask(socket, type="samples")["durable"] >= 2)
+
+
+def test_a_read_only_database_is_not_ready(cluster):
+    def set_read_only(value):
+        with engine.connect() as admin:
+            admin.execute(sql.text(f"ALTER SYSTEM SET default_transaction_read_only = {value}"))
+            admin.execute(sql.text("SELECT pg_reload_conf()"))
+
+    url = cluster.database.url.replace("postgresql:", "postgresql+psycopg:")
+    engine, ready = (
+        sql.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sql.NullPool),
+        f"{cluster.url}/readyz",
+    )
+    set_read_only("on")
+    try:
+        eventually(lambda: "read-only" in HTTP.get(ready).json().get("message", ""), 10)
+    finally:
+        set_read_only("off")
+    eventually(lambda: all(HTTP.get(f"{server.url}/readyz").is_success for server in cluster.servers))
+
+
+def test_the_longest_name_and_labels_pass_the_proxy(cluster):
+    wide = "\N{SATELLITE ANTENNA}"
+    details = {"name": wide * 128, "labels": {chr(ord(wide) + number) * 64: wide * 256 for number in range(32)}}
+    with unsmear_client.Sessions(cluster.url) as sessions:
+        session = sessions.restore(unsmear.Equalizer(**LMS).snapshot(), **details)
+        assert session.labels == details["labels"]
+        assert [found.id for found in sessions.list(**details)] == [session.id]
+
+
+def session_on(server, cluster):
+    """The id of a new session that the proxy's hash sends to this replica."""
+    while True:
+        url, before = create(cluster), metric(server, "unsmear_requests_total")
+        with open_stream(url) as socket:
+            hear(socket), ask(socket, type="samples")
+        if metric(server, "unsmear_requests_total") > before:
+            return url[-32:]
+
+
+def test_clients_leave_a_frozen_replica_and_its_thaw_disturbs_nothing(cluster):
+    frozen = cluster.servers[0]
+    streamed, awaited, reset = (session_on(frozen, cluster) for _ in range(3))
+    chunks = [(LINK.samples[:2000], LINK.symbols[:2000]), *LINK.samples[2000:].reshape(-1, 1000)]
+    library = unsmear.Equalizer(**LMS)
+    expected = [library.process(*chunks[0]), *map(library.process, chunks[1:])]
+
+    def slowly(chunks):  # it never fills the window, and its frames keep the proxy from timing out
+        for chunk in chunks:
+            yield chunk
+            time.sleep(0.5)
+
+    def stream(remote):
+        results = remote.stream(slowly(chunks[1:-1]))
+        first, recovered = next(results), time.monotonic()
+        return [first, *results], recovered
+
+    def reset_and_go_on():
+        assert HTTP.post(f"{cluster.url}/v1/sessions/{reset}/reset").is_success
+        on_the_other = sockets.enter_context(open_stream(f"{cluster.servers[1].url}/v1/sessions/{reset}"))
+        hear(on_the_other), feed(on_the_other, 0)
+        return on_the_other
+
+    async def scenario(threads, blocking):
+        async with unsmear_client.connect_async(cluster.url, session_id=awaited) as remote:
+            assert_same(await remote.process(*chunks[0]), expected[0])
+            assert_same(blocking.process(*chunks[0]), expected[0])
+            frozen.process.send_signal(signal.SIGSTOP)
+            try:
+                began = time.monotonic()
+                streaming, resetting = threads.submit(stream, blocking), threads.submit(reset_and_go_on)
+                created = [threads.submit(create, cluster) for _ in range(6)]
+                assert_same(await remote.process(chunks[1]), expected[1])
+                assert time.monotonic() - began < 15
+                results, recovered = await asyncio.wrap_future(streaming)
+                assert recovered - began < 15
+                assert len({url.result() for url in created}) == 6
+                socket = resetting.result()
+            finally:
+                frozen.process.send_signal(signal.SIGCONT)
+            eventually(lambda: metric(frozen, "unsmear_connections") == 0)
+            time.sleep(1)  # for the requests that the proxy had sent it before it turned to the other
+            assert ask(socket, type="checkpoint")["durable"] == 1
+            assert_same(await remote.process(chunks[2]), expected[2])
+            assert_same(
+                unsmear.Result.join([*results, blocking.process(chunks[-1])]), unsmear.Result.join(expected[1:])
+            )
+
+    with ThreadPoolExecutor(8) as threads, ExitStack() as sockets:
+        blocking = sockets.enter_context(unsmear_client.connect(cluster.url, session_id=streamed))
+        asyncio.run(scenario(threads, blocking))
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")

@@ -114,6 +114,8 @@ def test_a_resume_goes_back_to_what_the_client_has_received(server):
         for query in ("?client=me&attempt=2&ack=1", "?client=me&attempt=1", "?client=other&attempt=9&ack=1"):
             with open_stream(url, query) as refused:
                 assert ending(refused) == ("superseded", 4409)
+        with open_stream(url, "?client=me&attempt=3&ack=1") as twin:  # as when a proxy has tried two replicas
+            assert ending(twin) == ("unavailable", 1013)
         assert [feed(socket, 1, seq=2, ack=1), ask(socket, type="flush", seq=3, ack=2)][1] == lost[1]
         feed(socket, 2, seq=4, ack=3), ask(socket, type="checkpoint", ack=4)
     with open_stream(url, "?client=me&attempt=4&ack=1") as socket:

@@ -8,11 +8,45 @@ import httpx
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.client import connect as open_websocket
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
+from websockets.frames import Frame, Opcode
+from websockets.protocol import Event
 
 from unsmear import Config, Result
 from unsmear_client.api import Api
 from unsmear_client.core import RETRY_SECONDS, Chunk, Core, each
-from unsmear_client.transport import CONNECT_SECONDS, DEFAULT_URL, SILENCE_SECONDS, Address, Dropped
+from unsmear_client.transport import (
+    CONNECT_SECONDS,
+    DEFAULT_URL,
+    PINGED_SILENCE_SECONDS,
+    SILENCE_SECONDS,
+    Address,
+    Dropped,
+)
+
+
+class _WatchedConnection(ClientConnection):
+    """Cuts itself when a server that pings has fallen silent."""
+
+    _began = False
+    _quiet_seconds = 0  # counted, not read from a clock: while the loop is kept busy, nothing is read
+
+    def data_received(self, data: bytes) -> None:
+        self._quiet_seconds = 0
+        super().data_received(data)
+
+    def process_event(self, event: Event) -> None:
+        if isinstance(event, Frame) and not self._began:
+            self._began = True
+            if event.opcode is Opcode.PING:
+                self._watch()
+        super().process_event(event)
+
+    def _watch(self) -> None:
+        if self._quiet_seconds >= PINGED_SILENCE_SECONDS:
+            self.transport.abort()
+        elif not self.transport.is_closing():
+            self._quiet_seconds += 1
+            self.loop.call_later(1, self._watch)
 
 
 class AsyncTransport:
@@ -30,6 +64,7 @@ class AsyncTransport:
                 url,
                 additional_headers=headers,
                 ssl=self._tls,
+                create_connection=_WatchedConnection,
                 proxy=None,
                 compression=None,
                 open_timeout=CONNECT_SECONDS,

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 from pydantic import ValidationError
@@ -31,9 +31,9 @@ def session_path(session_id: str) -> str:
     return f"v1/sessions/{quote(session_id, safe='')}"
 
 
-def _query(labels: Mapping[str, str] | None, **others: Any) -> dict[str, Any]:
-    given = {name: value for name, value in others.items() if value is not None}
-    return given | {"label": [f"{key}={value}" for key, value in (labels or {}).items()]}
+def _query(labels: Mapping[str, str] | None, **others: Any) -> str:
+    given = [(name, value) for name, value in others.items() if value is not None]
+    return urlencode(given + [("label", f"{key}={value}") for key, value in (labels or {}).items()])
 
 
 class Api:
@@ -53,7 +53,7 @@ class Api:
         """All the sessions with this name and these labels, oldest first."""
         sessions, after = [], None
         while True:
-            body = await self._call("GET", "v1/sessions", params=_query(labels, name=name, after=after))
+            body = await self._call("GET", "v1/sessions", _query(labels, name=name, after=after))
             page = SessionPage.model_validate_json(body)
             sessions += page.sessions
             if (after := page.next) is None:
@@ -73,13 +73,13 @@ class Api:
     ) -> Session:
         """A new session from a snapshot. Also takes `name`, `labels` and `expire_after`."""
         query = _query(fresh=fresh, adapt=adapt, **Details.model_validate(details, extra="forbid").model_dump())
-        return Session.model_validate_json(
-            await self._call("POST", "v1/sessions/import", params=query, content=snapshot)
-        )
+        return Session.model_validate_json(await self._call("POST", "v1/sessions/import", query, content=snapshot))
 
-    async def _call(self, method: str, path: str, **content: Any) -> bytes:
+    async def _call(self, method: str, path: str, query: str = "", **content: Any) -> bytes:
         url = self.address.url.join(path)
-        request = httpx.Request(method, url, headers=self.address.headers, extensions=_TIMEOUT, **content)
+        # Beside the URL, since httpx refuses one as long as the most labels make it.
+        target = {"target": url.raw_path + b"?" + query.encode()} if query else {}
+        request = httpx.Request(method, url, headers=self.address.headers, extensions=_TIMEOUT | target, **content)
         deadline = time.monotonic() + self.retry_for
         while True:
             try:

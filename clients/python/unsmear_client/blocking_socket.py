@@ -7,6 +7,7 @@ This one reads while it writes, and has no thread for each message to cross.
 import selectors
 import socket
 import ssl
+import time
 from collections import deque
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ from websockets.frames import DATA_OPCODES, CloseCode, Frame, Opcode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from unsmear_client.transport import CONNECT_SECONDS, SILENCE_SECONDS, Dropped
+from unsmear_client.transport import CONNECT_SECONDS, PINGED_SILENCE_SECONDS, SILENCE_SECONDS, Dropped
 
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _READ_BYTES = 2**20
@@ -30,6 +31,8 @@ class BlockingSocket:
         self._messages: deque[str | bytes] = deque()
         self._fragments: list[Frame] = []
         self._buffer = memoryview(bytearray(_READ_BYTES))
+        self._first_frame: Opcode | None = None
+        self._heard_at = time.monotonic()
         self._socket = socket.create_connection((uri.host, uri.port), CONNECT_SECONDS)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
@@ -62,7 +65,7 @@ class BlockingSocket:
         while not self._messages:
             self._check_open()
             self._write()  # pongs
-            self._read(SILENCE_SECONDS if wait else 0)
+            self._read(self._patience if wait else 0)
             if not wait and not self._messages:
                 return None
         return self._messages.popleft()
@@ -78,6 +81,10 @@ class BlockingSocket:
         self._selector.close()
         self._socket.close()
 
+    @property
+    def _patience(self) -> float:
+        return PINGED_SILENCE_SECONDS if self._first_frame is Opcode.PING else SILENCE_SECONDS
+
     def _check_open(self) -> None:
         if self._protocol.state is not State.OPEN:
             close = self._protocol.close_rcvd
@@ -91,7 +98,7 @@ class BlockingSocket:
                     rest = rest[self._socket.send(rest) :]
                 except _NOT_NOW:
                     self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-                    self._read(SILENCE_SECONDS)
+                    self._read(self._patience)
                     self._selector.modify(self._socket, selectors.EVENT_READ)
                     self._check_open()
 
@@ -102,13 +109,21 @@ class BlockingSocket:
         try:
             size = self._socket.recv_into(self._buffer)
         except _NOT_NOW:
+            # A pipeline with a slow source would not wait for an answer until its window was full.
+            if self._first_frame is Opcode.PING and time.monotonic() - self._heard_at > self._patience:
+                raise TimeoutError(f"the server was silent for {self._patience} s") from None
             return
+        self._heard_at = time.monotonic()
         if size:
             self._protocol.receive_data(self._buffer[:size])  # type: ignore[arg-type]  # it copies any buffer
         else:
             self._protocol.receive_eof()
         for event in self._protocol.events_received():
-            if isinstance(event, Frame) and event.opcode in DATA_OPCODES:
+            if not isinstance(event, Frame):
+                continue
+            if self._first_frame is None:
+                self._first_frame = event.opcode
+            if event.opcode in DATA_OPCODES:
                 self._fragments.append(event)
                 if event.fin:
                     self._assemble()

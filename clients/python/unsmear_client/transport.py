@@ -12,7 +12,9 @@ import httpx
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 CONNECT_SECONDS = 10
-SILENCE_SECONDS = 60  # waiting for an answer, three of the server's pings
+SILENCE_SECONDS = 60  # after which a server is taken to be gone
+# The same, on a socket whose first frame was a ping: that server pings all the time, and no proxy swallows it.
+PINGED_SILENCE_SECONDS = 5  # three pings
 
 
 class Dropped(Exception):

@@ -53,8 +53,8 @@ class Session(Details):
     id: str
     config: Config
     created_at: datetime
-    updated_at: datetime = Field(description="When the last checkpoint was stored.")
-    stats: Stats = Field(description="As of the last checkpoint.")
+    updated_at: datetime = Field(description="When the statistics were last stored.")
+    stats: Stats = Field(description="As of `updated_at`.")
 
 
 class SessionPage(BaseModel):

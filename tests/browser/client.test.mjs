@@ -2,14 +2,13 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { test } from "node:test";
 
 import * as client from "../../clients/browser/unsmear_browser/unsmear.js";
+import { apiKey, assertExpected, chunks, link, radio, test, url } from "./case.mjs";
 
 const { connect, decodeDecisions, encodeRequest, Sessions, UNKNOWN } = client;
 const read = (path) => readFileSync(new URL(path, import.meta.url), "utf8");
 const frames = JSON.parse(read("../service/frames.json"));
-const { url, apiKey, link, expected } = JSON.parse(readFileSync(process.env.UNSMEAR_TEST_CASE, "utf8"));
 const sessions = new Sessions(url, { apiKey });
 const pam2 = { constellation: "pam2", temporary: true };
 const ARRAYS = { f32_le: Float32Array, i16_le: Int16Array, i8: Int8Array };
@@ -42,35 +41,62 @@ test("the types declare exactly what the module exports", () => {
 });
 
 test("a hundred calls at once give the library's results, bit for bit", async () => {
-  const outputs = Object.keys(expected);
-  const eq = await connect(url, { apiKey, constellation: "qam16", samples_per_symbol: 2, temporary: true, outputs });
-  const [iq, calls] = [Float32Array.from(link.iq), []];
-  for (let at = 0; at < iq.length; at += 120) {
-    calls.push(eq.process({ iq: iq.subarray(at, at + 120) }, at ? null : link.training));
-  }
-  const results = await Promise.all([...calls, eq.flush()]);
-  for (const output of outputs) {
-    assert.deepEqual(
-      results.flatMap((result) => [...result[output]]),
-      expected[output],
-      output,
-    );
-  }
-  assert.equal((await eq.stats()).trained, link.training.length);
+  const eq = await connect(url, { apiKey, ...radio });
+  const results = await Promise.all([...chunks(600).map((chunk) => eq.process(...chunk)), eq.flush()]);
+  assertExpected(results);
+  assert.equal((await eq.stats()).trained, link.training.filter((label) => label !== UNKNOWN).length);
   await eq.close();
   await assert.rejects(sessions.get(eq.sessionId), { code: "not_found" });
   await assert.rejects(eq.flush(), { code: "closed" });
 });
 
-test("a refusal takes the calls behind it along, and the stream goes on from before it", async () => {
-  const eq = await sessions.connect(pam2);
-  const calls = [eq.process([1, -1]), eq.process([1], [2]), ...Array.from({ length: 20 }, () => eq.process([1]))];
-  const codes = (await Promise.allSettled(calls)).map(({ reason }) => reason?.code);
-  assert.deepEqual(codes, [undefined, "bad_input", ...Array(20).fill("out_of_sequence")]);
-  await eq.process([1, null, -1], [1, UNKNOWN, null]);
-  assert.equal((await eq.flush()).count, 5);
+test("a chunk of many frames gives the same, and its arrays may be reused at once", async () => {
+  const eq = await sessions.connect(radio);
+  const [iq, training] = [link.iq.slice(), Uint16Array.from(link.training)];
+  const calls = [eq.process({ iq }, training), eq.flush()];
+  for (const array of [iq, training]) array.fill(0);
+  const results = await Promise.all(calls);
+  assert.ok(results[0].seq > 2);
+  assertExpected(results);
   await eq.close();
 });
+
+test("a chunk may pass the limits of a frame and of an answer", async () => {
+  const wide = await sessions.connect({ constellation: "qam256", adapt: "never", temporary: true });
+  const [{ count, posteriors }] = await Promise.all([wide.process({ iq: new Int8Array(2 * 45_000) }), wide.close()]);
+  assert.ok(posteriors.byteLength > 32 * 2 ** 20);
+  assert.deepEqual([posteriors.length, posteriors.at(-1)], [256 * count, 1 / 256]);
+  const long = await sessions.connect({ ...pam2, adapt: "never", outputs: [] });
+  assert.equal((await long.process(new Float64Array(1_100_000))).position, 1_100_000);
+  await long.close();
+});
+
+const SIZE = 300_000; // of several frames
+const lateComplex = new Float32Array(2 * SIZE).with(-1, 1);
+const lastLabel = (label) => new Uint16Array(SIZE).fill(UNKNOWN).with(-1, label);
+for (const [name, refused, message] of [
+  ["by the client", [[1], [2]], /out of range/],
+  ["by the server", [{ iq: [1, 1] }], /is complex/],
+  ["for a large chunk's last sample", [{ iq: lateComplex }], /is complex/],
+  ["for a large chunk's last label", [new Float32Array(SIZE), lastLabel(0)], /contradicts/],
+  ["for a label far ahead", [new Float32Array(SIZE), [1], 2 ** 23], /ahead of the samples/],
+]) {
+  test(`a refusal ${name} takes the calls behind it along, and the stream goes on from before it`, async () => {
+    const eq = await sessions.connect(pam2);
+    const calls = [eq.process([1, -1], [1], SIZE + 1), eq.process(...refused)];
+    calls.push(...Array.from({ length: 20 }, () => eq.process([1])), eq.process(new Float32Array(SIZE), [1]));
+    calls.push(eq.flush(), eq.stats());
+    const order = [];
+    const outcomes = await Promise.allSettled(calls.map((call, at) => call.finally(() => order.push(at))));
+    const codes = outcomes.map(({ reason }) => reason?.code);
+    assert.deepEqual(codes, [undefined, "bad_input", ...Array(22).fill("out_of_sequence"), undefined]);
+    assert.deepEqual(order, [...calls.keys()]);
+    assert.match(outcomes[1].reason.message, message);
+    await eq.process([1, null, -1], [1, UNKNOWN, null]);
+    assert.equal((await eq.flush()).count, 5);
+    await eq.close();
+  });
+}
 
 test("bad input is named before anything is sent", async () => {
   const eq = await sessions.connect(pam2);
@@ -80,10 +106,11 @@ test("bad input is named before anything is sent", async () => {
   await assert.rejects(eq.process({ iq: [1, 2, 3] }), /pairs/);
   await assert.rejects(eq.process("1 2"), /samples must be/);
   await assert.rejects(eq.process([1], [1], -1), /trainingStart/);
-  await assert.rejects(eq.process(new Float32Array(2 ** 21)), { code: "too_large" });
+  await assert.rejects(eq.process([1], null, 5), /there is no training/);
   assert.equal((await eq.flush()).count, 0);
   await eq.close();
   await assert.rejects(sessions.connect({ ...pam2, outputs: ["bits"] }), /outputs must be/);
+  await assert.rejects(sessions.connect({ ...pam2, retryFor: "long" }), /retryFor must be/);
   await assert.rejects(sessions.connect({ constellation: "pam5" }), /unknown constellation/);
   await assert.rejects(connect(url, { ...pam2, apiKey: "wrong" }), { code: "unauthorized" });
   await assert.rejects(sessions.get("../../metrics"), { code: "not_found" });
@@ -128,7 +155,7 @@ test("a failed connect leaves no session behind", async (context) => {
   const Real = WebSocket;
   context.after(() => (globalThis.WebSocket = Real));
   globalThis.WebSocket = function (address, protocols) {
-    return new Real(`${address}?unknown=1`, protocols);
+    return new Real(`${address}&unknown=1`, protocols);
   };
   await assert.rejects(sessions.connect({ constellation: "pam2" }), { code: "bad_request" });
   assert.deepEqual((await sessions.list()).sessions, []);

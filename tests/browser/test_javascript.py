@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import unsmear
+from service_support import eventually
 from unsmear import simulate
 from unsmear.result import OUTPUTS
 
@@ -20,28 +21,42 @@ KEY = "k?y>>>~~~/="  # its base64 has all three characters that a subprotocol ca
 pytestmark = pytest.mark.skipif(not shutil.which("npm"), reason="Node and npm are not installed")
 
 
-def test_the_client_in_node(start_server, tmp_path):
-    link = simulate.preset("multipath", 3000)
-    samples, training = link.samples.astype(np.complex64), link.symbols[:500]
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    """A folder with a link, and with what the library makes of it."""
+    folder, link = tmp_path_factory.mktemp("case"), simulate.preset("multipath", 30_000)
+    samples, training = link.samples.astype(np.complex64), link.symbols[:20_000].copy()
+    training[500:-500] = unsmear.UNKNOWN
     equalizer = unsmear.Equalizer(constellation="qam16", samples_per_symbol=2)
     result = unsmear.Result.join([equalizer.process(samples, training), equalizer.flush()])
-    assert result.locked[500:3000].all()
-    arrays = {output: getattr(result, output) for output in OUTPUTS} | {"equalized": result.equalized.view(np.float32)}
-    case = {
-        "url": start_server(api_key=KEY).url,
-        "apiKey": KEY,
-        "link": {"iq": samples.view(np.float32).tolist(), "training": training.tolist()},
-        "expected": {output: array.astype(float).ravel().tolist() for output, array in arrays.items()},
-    }
-    (tmp_path / "case.json").write_text(json.dumps(case))
-    run = subprocess.run(
-        ["node", "--experimental-websocket", Path(__file__).with_name("client.test.mjs")],
-        env={**os.environ, "UNSMEAR_TEST_CASE": str(tmp_path / "case.json")},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert run.returncode == 0, run.stdout[-8000:] + run.stderr
+    assert result.locked[500:29_900].all()
+    for name, array in {"iq": samples, "training": training, **{out: getattr(result, out) for out in OUTPUTS}}.items():
+        array.tofile(folder / name)
+    return folder
+
+
+def run_node(script, case, server):
+    """The server is started again if the script has killed it."""
+    settings = {"url": server.url, "apiKey": KEY, "pid": server.process.pid, "folder": str(case)}
+    command = ["node", "--experimental-websocket", Path(__file__).with_name(script)]
+    with (case / "log").open("w") as log:
+        node = subprocess.Popen(command, env=os.environ | {"UNSMEAR_TEST_CASE": json.dumps(settings)}, stdout=log)
+    try:
+        eventually(lambda: node.poll() is not None or server.process.poll() is not None, 200)
+        if node.poll() is None:
+            server.stop()
+            server.start()
+        assert node.wait(200) == 0, (case / "log").read_text()[-8000:]
+    finally:
+        node.kill()
+
+
+def test_the_client_in_node(start_server, case):
+    run_node("client.test.mjs", case, start_server(api_key=KEY))
+
+
+def test_exact_resume_in_node(start_server, case):
+    run_node("resume.test.mjs", case, start_server(api_key=KEY, checkpoint_seconds=3600))
 
 
 def test_the_manual_s_examples_run_from_an_installed_package(server, tmp_path):

@@ -106,13 +106,16 @@ export type Result<Asked extends Output = Output> = Pick<Arrays, Asked> & {
   durable: number;
 };
 
-/** A session's stream. Calls need not wait for each other: they are pipelined, and settle in order. */
+/**
+ * A session's stream. Calls need not wait for each other: they are pipelined, and settle in order. After a lost
+ * connection they go on with the results of an unbroken run.
+ */
 export interface RemoteEqualizer<Asked extends Output = Output> {
   readonly sessionId: string;
   readonly config: Required<Config>;
-  /** Where the stream stood when this connection began. */
+  /** Where the stream stood when this client took it. */
   readonly ready: Promise<{ seq: number; start: number; position: number }>;
-  /** The arrays are copied before this returns, so they may be reused at once. */
+  /** A chunk may be any size. The arrays are copied before this returns, so they may be reused at once. */
   process(samples: Samples, training?: Numbers | null, trainingStart?: number): Promise<Result<Asked>>;
   /** Ends the burst, and returns what is pending. */
   flush(): Promise<Result<Asked>>;
@@ -121,6 +124,8 @@ export interface RemoteEqualizer<Asked extends Output = Output> {
   checkpoint(): Promise<void>;
   /** Waits for earlier calls, then makes the session durable or deletes a temporary one. */
   close(): Promise<void>;
+  /** Lets go at once: calls under way fail with `closed`, and the session stays as the server has it. */
+  disconnect(): void;
 }
 
 /** The settings of a new session, or the id or name of an existing one. */
@@ -128,6 +133,8 @@ export type ConnectOptions<Asked extends Output> = ((Config & Details) | { sessi
   /** Delete the session on `close`, or after an hour unused. */
   temporary?: boolean;
   outputs?: readonly Asked[];
+  /** Seconds to keep reconnecting without progress; 0 for never. The default is 120. */
+  retryFor?: number;
 };
 export type DefaultOutput = "symbols" | "posteriors" | "locked";
 
@@ -148,7 +155,7 @@ export class Sessions {
     limit?: number;
     after?: string | null;
   }): Promise<{ sessions: Session[]; next: string | null }>;
-  get(id: string): Promise<Session>;
+  get(id: string, options?: { signal?: AbortSignal }): Promise<Session>;
   reset(id: string): Promise<Session>;
   delete(id: string): Promise<void>;
   snapshot(id: string): Promise<ArrayBuffer>;

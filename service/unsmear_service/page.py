@@ -1,5 +1,6 @@
 """The live page: its files, which need no key, and the calls that only it makes, which do."""
 
+import mimetypes
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 
 from unsmear.config import KINDS
 from unsmear.constellation import NAMED
-from unsmear_service import playground, watching
+from unsmear_service import listing, playground, watching
 from unsmear_service.dependencies import AllSessions, Owner, SessionId
 
 HEADERS = {
@@ -16,6 +17,12 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new
 }
+MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
+# The host's own table may be wrong, as Windows' registry often is, and a browser then refuses the file. Mending the
+# table also serves the files of /docs.
+for suffix, media_type in MEDIA_TYPES.items():
+    mimetypes.add_type(media_type, suffix)
 
 router = APIRouter(include_in_schema=False)
 _files = StaticFiles(directory=str(files("unsmear_browser")))
@@ -39,9 +46,17 @@ async def choices(sessions: AllSessions) -> dict[str, Any]:
     return {"constellations": list(NAMED), "models": KINDS, "channels": channels}
 
 
+@router.get("/page/sessions")
+async def search(sessions: AllSessions, owner: Owner, wanted: Annotated[listing.Search, Query()]) -> listing.Listing:
+    return await listing.find(sessions, owner, wanted)
+
+
 @router.get("/page/sessions/{session_id}")
-async def view(session_id: SessionId, sessions: AllSessions, owner: Owner, seen: int | None = None) -> Response:
-    return Response(await watching.view_json(sessions, owner, session_id, seen), media_type="application/json")
+async def view(
+    session_id: SessionId, sessions: AllSessions, owner: Owner, seen: int | None = None, stored: bool = True
+) -> Response:
+    json = await watching.view_json(sessions, owner, session_id, seen, stored)
+    return Response(json or "null", media_type="application/json")
 
 
 @router.get("/page/link")

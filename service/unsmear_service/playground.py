@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from unsmear import simulate
 
 SYMBOLS = 75_000  # a minute at the page's pace
+# Lower than the presets' own, at which most models make no error and so cannot be told apart.
+SNR_DB = {"multipath": 14, "backplane": 17, "optical": 14, "satellite": 3, "notch": 10, "paper": 14}
 
 
 class Channel(BaseModel):
@@ -28,7 +30,7 @@ def channels() -> list[Channel]:
         Channel(
             name=name,
             description=description,
-            snr_db=link["snr_db"],
+            snr_db=SNR_DB.get(name, link["snr_db"]),
             complex=np.iscomplexobj(simulate.preset(name, 1).samples),
             delay=link.get("delay", 0),
             settings={key: link.get(key, 1) for key in ("constellation", "samples_per_symbol")},

@@ -1,30 +1,128 @@
-"""A sample of a stream's traffic, kept for those who watch it."""
+"""A stream's traffic, counted and sampled for those who watch it."""
 
-from typing import Any
+import math
+import time
+from collections import deque
+from collections.abc import Sized
+from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
-from unsmear import Result
+from unsmear import Constellation, Result, Stats
 
-SHOWN = 1024  # samples, and symbols, in one view
+SHOWN = 2048  # the newest samples, and symbols, in one view
 MAX_FRAMES = 64
+MAX_GAPS = 64  # in one view; a chart could not tell more apart
+MAX_POSTERIORS = 2**23  # of one frame: 32 MiB
+RATING_SHARE = 0.015  # of a core, for reading posteriors, which can cost more than the equalizer does
+RATING_CREDIT_SECONDS = 2  # unused time that may be saved up, for a stream that comes in spurts
+
+Part = TypeVar("Part", bound=Sized)
+
+
+class Totals(BaseModel):
+    """Sums over every symbol from index `start`. Watchers subtract them, so one that skips a view misses nothing."""
+
+    start: int
+    unlocked: int = 0
+    errors: float = 0  # as the posteriors predict them
+    entropy: float = 0  # of the posteriors, in bits: the log loss that they predict
+
+
+class Traffic(NamedTuple):
+    """What has passed since the last `take`, which ended at symbol `since`."""
+
+    since: int
+    totals: Totals
+    gaps: list[tuple[int, int]] | None  # the ranges of symbols without lock; None if there are too many
+    samples: list[NDArray[Any]]  # the newest frames'
+    results: list[Result]
+
+
+def is_oversized(result: Result) -> bool:
+    """Whether its posteriors, which some soft values need too, would take too much memory."""
+    return len(result) * len(result.constellation) > MAX_POSTERIORS
+
+
+class _Newest(Generic[Part]):
+    """The fewest parts that hold the last SHOWN values, uncopied."""
+
+    def __init__(self) -> None:
+        self.parts: deque[Part] = deque()
+        self._size = 0
+
+    def add(self, part: Part) -> None:
+        if size := len(part):
+            self.parts.append(part)
+            self._size += size
+            while self._size - len(self.parts[0]) >= SHOWN or len(self.parts) > MAX_FRAMES:
+                self._size -= len(self.parts.popleft())
 
 
 class Trace:
-    """Keeps the first frames after each `take`, uncopied, and ignores the rest: a fast stream pays almost nothing."""
+    """Counts lock for every symbol. Posteriors are read for every frame, or for as many as RATING_SHARE pays for."""
 
-    def __init__(self) -> None:
-        self._frames: list[tuple[NDArray[Any], Result]] = []
-        self._symbols = self._samples = 0
+    def __init__(self, constellation: Constellation, start: int) -> None:
+        self.watched_until = math.inf  # on the monotonic clock; after it, frames are ignored
+        self._points = len(constellation)
+        self._totals = Totals(start=start)
+        self._paid_until = -math.inf
+        self._begin(start)
+
+    def _begin(self, since: int) -> None:
+        self._since, self._gaps = since, list[tuple[int, int]]()
+        self._samples, self._results = _Newest[NDArray[Any]](), _Newest[Result]()
+        self._unlocked = self._rated = 0
+        self._errors = self._entropy = 0.0  # of the rated symbols, which are all locked
 
     def record(self, samples: NDArray[Any], result: Result) -> None:
-        # The samples have a bound of their own, because the gaps between bursts give no symbols.
-        if self._symbols < SHOWN and self._samples < MAX_FRAMES * SHOWN and len(self._frames) < MAX_FRAMES:
-            self._frames.append((samples, result))
-            self._symbols += len(result)
-            self._samples += len(samples)
+        if (now := time.monotonic()) > self.watched_until:
+            return
+        self._samples.add(samples)
+        self._results.add(result)
+        locked = int(np.count_nonzero(result.locked))
+        if locked < len(result):
+            self._unlocked += len(result) - locked
+            self._note_gaps(result)
+        if locked and self._paid_until < now and not is_oversized(result):
+            began = time.thread_time()
+            self._rate(result, locked)
+            cost = (time.thread_time() - began) / RATING_SHARE
+            self._paid_until = max(self._paid_until, now - RATING_CREDIT_SECONDS) + cost
 
-    def take(self) -> list[tuple[NDArray[Any], Result]]:
-        frames, self._frames = self._frames, []
-        self._symbols = self._samples = 0
-        return frames
+    def _note_gaps(self, result: Result) -> None:
+        if len(self._gaps) > MAX_GAPS:
+            return
+        edges = result.start + np.flatnonzero(np.diff(result.locked, prepend=True, append=True))
+        for start, stop in edges.reshape(-1, 2)[: MAX_GAPS + 1].tolist():
+            continues = self._gaps and self._gaps[-1][1] == start
+            self._gaps.append((self._gaps.pop()[0] if continues else start, stop))
+
+    def _rate(self, result: Result, locked: int) -> None:
+        rows = np.flatnonzero(result.locked)
+        posteriors = result.posteriors if locked == len(result) else result.posteriors[rows]
+        self._rated += locked
+        self._errors += float((1 - result.posteriors[rows, result.symbols[rows]]).sum())
+        self._entropy -= float(np.einsum("ij,ij", posteriors, np.log2(posteriors + 1e-30)))
+
+    def take(self, stats: Stats) -> Traffic:
+        """`stats` are the stream's now."""
+        bits, totals = math.log2(self._points), self._totals
+        if self._rated:
+            errors, entropy = self._errors / self._rated, self._entropy / self._rated
+        else:
+            errors, entropy = stats.predicted_ser or 0, bits - (stats.information_rate or bits)
+        locked = stats.symbols - self._since - self._unlocked
+        # Without lock the posteriors are flat.
+        self._totals = Totals(
+            start=totals.start,
+            unlocked=totals.unlocked + self._unlocked,
+            errors=totals.errors + locked * errors + self._unlocked * (1 - 1 / self._points),
+            entropy=totals.entropy + locked * entropy + self._unlocked * bits,
+        )
+        gaps = self._gaps if len(self._gaps) <= MAX_GAPS else None
+        traffic = Traffic(self._since, self._totals, gaps, list(self._samples.parts), list(self._results.parts))
+        self._begin(stats.symbols)
+        return traffic

@@ -1,7 +1,9 @@
 """Views of a session for the live page. Taking one never connects to the session or changes it."""
 
 import asyncio
+import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -11,29 +13,32 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 import unsmear
-from unsmear.wire import MAX_ANSWER_BYTES
+from unsmear_service import listing
 from unsmear_service.sessions import Sessions
 from unsmear_service.stream import Stream
-from unsmear_service.trace import SHOWN, Trace
+from unsmear_service.trace import SHOWN, Totals, Trace, is_oversized
 
 LEAST_PERIOD_SECONDS = 0.4
 CPU_SHARE = 0.01  # the most that one stream's views may take; costly ones come less often
-STALE_SECONDS = 5  # a trace that has waited this long for a watcher is not the present signal
+PATIENCE_SECONDS = 5  # a stream whose next view is this long overdue has no watcher, and is traced no more
 
 
 class Signal(BaseModel):
+    """A value that is missing, or has no lock, is NaN here and null in JSON."""
+
     re: list[float]
     im: list[float] | None
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> Self:
-        values = values[np.isfinite(values)]
         return cls.model_construct(
             re=values.real.tolist(), im=values.imag.tolist() if np.iscomplexobj(values) else None
         )
 
 
 class Filter(BaseModel):
+    """A channel model has no `taps`, and its `feedback` is the channel's response."""
+
     taps: Signal
     feedback: Signal
     working_rate: int
@@ -50,11 +55,15 @@ class View(BaseModel):
     stats: unsmear.Stats
     points: Signal
     filter: Filter | None = None  # None if the watcher has it already
+    idle_seconds: float  # since the last request, or the last checkpoint
+    streaming: bool  # to any replica
+    # The rest needs a client that streams to this replica. All but `totals` are of the symbols from `since`.
+    totals: Totals | None = None
+    since: int | None = None
+    gaps: list[tuple[int, int]] | None = None
     received: Signal | None = None
-    equalized: Signal | None = None  # where locked
-    confidence: float | None = None  # the mean of each symbol's highest posterior
-    entropy: float | None = None  # of the posteriors, in bits: the log loss that they predict
-    oversized: bool = False  # whether results were left out, because their posteriors would not fit in an answer
+    equalized: Signal | None = None
+    oversized: bool = False  # whether `equalized` was left out for that reason
 
 
 @dataclass
@@ -69,25 +78,32 @@ class _Shared:
 _shared: WeakKeyDictionary[Stream, _Shared] = WeakKeyDictionary()
 
 
-async def view_json(sessions: Sessions, owner: str, session_id: str, seen: int | None) -> str:
-    """`seen` is the count of symbols in the watcher's last view."""
+async def view_json(sessions: Sessions, owner: str, session_id: str, seen: int | None, stored: bool) -> str | None:
+    """`seen` is the count of symbols in the watcher's last view. None if there is no client here, unless `stored`."""
     live = sessions.live.get(session_id)
-    if not (live and live.owner == owner and live.connected and (stream := live.stream)):
+    if not (live and live.owner == owner and live.connected):
+        return (await _stored_view(sessions, owner, session_id, seen)).model_dump_json() if stored else None
+    if not (stream := live.stream):  # an idle connection's model is in the store
         view = await _stored_view(sessions, owner, session_id, seen)
-        view.connected = bool(live and live.connected)  # an idle connection's model is in the store
+        view.connected = True
         return view.model_dump_json()
     shared = _shared.setdefault(stream, _Shared())
     async with shared.taking:
-        if (overdue := time.monotonic() - shared.next_at) >= 0:
-            shared.json, cost = await sessions.workers.run(_live_view, stream, overdue < STALE_SECONDS)
-            shared.next_at = time.monotonic() + max(LEAST_PERIOD_SECONDS, cost / CPU_SHARE)
+        if (now := time.monotonic()) >= shared.next_at:
+            shared.json, shared.next_at = await sessions.workers.run(_live_view, stream, now - live.used_at)
     return shared.json
 
 
 async def _stored_view(sessions: Sessions, owner: str, session_id: str, seen: int | None) -> View:
-    session = await sessions.get(owner, session_id)
-    points = Signal.of(session.config.build_constellation().points)
-    view = View(taken_at=time.time(), connected=False, stats=session.stats, points=points)
+    session, now = await sessions.get(owner, session_id), time.time()
+    view = View(
+        taken_at=now,
+        connected=False,
+        stats=session.stats,
+        points=Signal.of(session.config.build_constellation().points),
+        idle_seconds=now - session.updated_at.timestamp(),
+        streaming=await listing.is_streaming(sessions, session_id),
+    )
     if session.stats.symbols != seen:
         await sessions.workers.wait_until_warm()
         snapshot = await sessions.store.snapshot(owner, session_id)
@@ -95,24 +111,36 @@ async def _stored_view(sessions: Sessions, owner: str, session_id: str, seen: in
     return view
 
 
-def _live_view(stream: Stream, trace_is_recent: bool) -> tuple[str, float]:
-    """The view as JSON, and the CPU seconds that it took."""
+def _live_view(stream: Stream, idle_seconds: float) -> tuple[str, float]:
+    """The view as JSON, and when the next may be taken."""
     began, equalizer = time.thread_time(), stream.equalizer
     with stream.lock:
-        stream.trace = stream.trace or Trace()
-        frames, stats, learned = stream.trace.take(), equalizer.stats(), Filter.of(equalizer)
-    points = equalizer.constellation.points
-    view = View(taken_at=time.time(), connected=True, stats=stats, points=Signal.of(points), filter=learned)
-    if frames and trace_is_recent:
-        view.received = Signal.of(np.concatenate([samples[:SHOWN] for samples, _ in frames])[:SHOWN])
-        results = [result for _, result in frames if len(result)]
-        view.oversized = any(4 * len(result) * len(points) > MAX_ANSWER_BYTES for result in results)
-        if results and not view.oversized:
-            posteriors, equalized, locked = (
-                np.concatenate([getattr(result, output)[:SHOWN] for result in results])[:SHOWN]
-                for output in ("posteriors", "equalized", "locked")
-            )
-            view.confidence = float(posteriors.max(axis=1).mean())
-            view.entropy = float(-(posteriors * np.log2(posteriors.clip(min=1e-30))).sum(axis=1).mean())
-            view.equalized = Signal.of(equalized[locked])
-    return view.model_dump_json(), time.thread_time() - began
+        stats, learned, trace = equalizer.stats(), Filter.of(equalizer), stream.trace
+        if trace is None or trace.watched_until < time.monotonic():
+            trace = stream.trace = Trace(equalizer.constellation, stats.symbols)
+        traffic, trace.watched_until = trace.take(stats), math.inf
+    view = View(
+        taken_at=time.time(),
+        connected=True,
+        stats=stats,
+        points=Signal.of(equalizer.constellation.points),
+        filter=learned,
+        idle_seconds=idle_seconds,
+        streaming=idle_seconds < listing.LIVE_SECONDS,
+        totals=traffic.totals,
+        since=traffic.since,
+        gaps=traffic.gaps,
+        oversized=any(map(is_oversized, traffic.results)),
+    )
+    if traffic.samples:
+        view.received = _newest(traffic.samples)
+    if traffic.results and not view.oversized:
+        view.equalized = _newest(np.where(r.locked[-SHOWN:], r.equalized[-SHOWN:], np.nan) for r in traffic.results)
+    json = view.model_dump_json()
+    next_at = time.monotonic() + max(LEAST_PERIOD_SECONDS, (time.thread_time() - began) / CPU_SHARE)
+    trace.watched_until = next_at + PATIENCE_SECONDS
+    return json, next_at
+
+
+def _newest(parts: Iterable[NDArray[Any]]) -> Signal:
+    return Signal.of(np.concatenate([part[-SHOWN:] for part in parts])[-SHOWN:])

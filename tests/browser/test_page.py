@@ -1,70 +1,21 @@
 """The live page in Chromium."""
 
 import re
-import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import unsmear
 import unsmear_client
+from browser.support import LINK, NOISE, button, chart, figure, fits, names, stream_until, watch
+from service_support import eventually
 from unsmear import simulate
-from unsmear_service.local import temporary_server
 
-CHROMIUM = shutil.which("chromium")
-PATIENCE_MS = 60_000
 MARKUP = "<img src=x onerror=alert(1)> & 'more'"
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed (Debian: chromium)")
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture(scope="module")
-def server():
-    """Not the shared one: these tests look at the whole list."""
-    with temporary_server() as own:
-        yield own
-
-
-@pytest.fixture
-def sessions(server):
-    with unsmear_client.Sessions(server.url) as sessions:
-        yield sessions
-        for session in sessions.list():
-            sessions.delete(session.id)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on any script error, breach of the content policy, or request to another host."""
-    faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
-        page.on("request", lambda request: "://127.0.0.1:" in request.url or faults.append(request.url))
-        yield page
-    assert faults == []
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
-
-
-def chart(page, title):
-    return page.get_by_role("figure", name=title, exact=True)
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_create_export_reset_and_delete_by_keyboard(page, server, sessions):
@@ -118,11 +69,8 @@ def test_watching_a_stream(page, server, sessions, preset, axis):
         page.get_by_role("link", name=equalizer.session_id[:12]).click()
         expect(page.get_by_text(f"note={MARKUP}")).to_be_visible()
         expect(chart(page, "Received")).to_contain_text("Waiting for samples")
-        for at in range(0, len(link.symbols), 200):
-            equalizer.process(link.samples[at * rate : (at + 200) * rate], link.symbols[at : at + 200])
-            page.wait_for_timeout(50)
-            if axis in chart(page, "Equalized").text_content() and "Symbol" in chart(page, "Log loss").text_content():
-                break
+        drawn = [chart(page, title).locator("text.label") for title in ("Equalized", "Log loss")]
+        stream_until(page, equalizer, lambda: all(labels.count() for labels in drawn), link)
         expect(page.get_by_role("status")).to_contain_text(f"LockedClient connected{equalizer.stats().model}")
     expect(page.get_by_text("No client here")).to_be_visible()
     for title in ("Received", "Equalized", "Learned taps", "Learned response", "Confidence", "Error rate", "Log loss"):
@@ -133,21 +81,93 @@ def test_watching_a_stream(page, server, sessions, preset, axis):
     expect(page.get_by_text("No such session")).to_be_visible()
 
 
-def test_the_playground_recovers_from_a_flip_and_cleans_up(page, server, sessions):
+def test_nothing_stale_is_shown_as_live(page, server, sessions):
+    with unsmear_client.connect(server.url, constellation="qpsk") as equalizer:
+        link = simulate.link("qpsk", 100_000, taps=(1, 0.3j), snr_db=20, carrier_offset=1e-3)
+        watch(page, server.url, equalizer)
+        stream_until(page, equalizer, chart(page, "Equalized").locator(".cloud").count, link)
+        expect(figure(page, "Carrier offset")).to_have_text(re.compile(r"\de-\d cycles a symbol"))
+        expect(figure(page, "Information rate")).to_have_text("2.000 bits a symbol")
+        equalizer.process(NOISE[::2] + 1j * NOISE[1::2])
+        expect(page.get_by_role("status")).to_contain_text("No lock")
+        for name in ("SNR", "Predicted SER", "Information rate", "Carrier offset"):
+            expect(figure(page, name)).to_have_text("–")
+        expect(chart(page, "Equalized")).to_have_text("EqualizedNo lock")
+    expect(chart(page, "Received")).to_have_class(re.compile("stale"))
+    trained = unsmear.Equalizer(constellation="pam4")
+    trained.process(LINK.samples[:3000], LINK.symbols[:3000])
+    sessions.restore(trained.snapshot(), fresh=False, name="at rest")
+    page.get_by_role("link", name="Sessions").click()
+    cells = page.get_by_role("row").filter(has_text="qpsk").get_by_role("cell")
+    expect(cells.nth(1)).to_have_text("No lock")
+    assert cells.all_text_contents()[5:7] == ["–", "–"]
+    expect(page.get_by_role("row", name="at rest")).to_contain_text("IdleWas locked")
+    names(page).get_by_text("at rest").click()
+    expect(page.get_by_role("status")).to_contain_text("Was locked")
+    expect(page.get_by_text("Last active")).to_be_visible()
+
+
+def test_noise_inside_long_frames_is_shaded_where_it_lies(page, server, sessions):
+    size, unlocked = 16384, 0
+    with unsmear_client.connect(server.url, constellation="pam4") as equalizer:
+        equalizer.process(LINK.samples[:size], LINK.symbols[:size])
+        watch(page, server.url, equalizer)
+        for at in range(size, 4 * size, size):
+            samples = LINK.samples[at : at + size].copy()
+            samples[4000:10_000] = NOISE
+            unlocked += np.sum(~equalizer.process(samples, LINK.symbols[at : at + size]).locked)
+        expect(figure(page, "Symbols")).to_have_text(f"{equalizer.stats().symbols:,}")
+        expect(page.get_by_role("status")).to_contain_text(re.compile(r"Locked 6\d% of the time"))
+        errors = chart(page, "Error rate")
+        bands = errors.locator("rect.band").evaluate_all("bands => bands.map(band => band.getBBox().width)")
+        width = errors.locator(".grid").evaluate("grid => grid.getBBox().width")
+        assert sum(bands) / width == pytest.approx(unlocked / (3 * size), abs=0.03)
+        # The predicted and the measured rate, both near 0.28, on an axis of six decades.
+        top, height = errors.locator(".grid").evaluate("grid => [grid.getBBox().y, grid.getBBox().height]")
+        for shape in (".line", ".dots"):
+            y = errors.locator(shape).evaluate("path => path.getBBox().y")
+            assert 10 ** (-6 * (y - top) / height) == pytest.approx(0.75 * unlocked / (3 * size), rel=0.1)
+
+
+def test_a_channel_model_shows_the_channel(page, server, sessions):
+    link, trained = simulate.preset("notch", 12_000, snr_db=10), unsmear.Equalizer(constellation="pam2")
+    trained.process(link.samples, link.symbols)
+    assert len(trained.taps) == 0
+    page.goto(f"{server.url}/#/sessions/{sessions.restore(trained.snapshot(), fresh=False).id}")
+    expect(chart(page, "Learned taps")).to_contain_text("channel")
+    assert chart(page, "Learned taps").locator(".stems").get_attribute("d").count("M") == len(trained.feedback_taps)
+    # The channel has its null at half the symbol rate.
+    gains = re.findall(r" ([\d.]+)h0", chart(page, "Learned response").locator(".line").get_attribute("d"))
+    assert np.argmax(np.array(gains, float)) > 0.9 * len(gains)
+
+
+def test_the_hint_runs_when_pasted(page, server, sessions):
+    session = sessions.create(constellation="qam16", samples_per_symbol=2.5)
+    page.goto(f"{server.url}/#/sessions/{session.id}")
+    program = page.locator("pre").text_content().replace("sleep(0.5)", "sleep(0)")
+    pasted = subprocess.run([sys.executable, "-i"], input=program, capture_output=True, text=True)
+    assert "Error" not in pasted.stderr
+    expect(page.get_by_role("status")).to_contain_text(re.compile("Locked|Was locked"))
+
+
+def test_the_playground_tells_its_models_apart_and_cleans_up(page, server, sessions):
     page.goto(f"{server.url}/#/playground")
-    button(page, "Start").click()
+    button(page, "Start").dblclick()
     expect(page.get_by_role("cell", name="Locked", exact=True)).to_have_count(4)
+    expect(page.get_by_role("cell", name="Not flipped")).to_have_count(4)
     assert [session.config.model.kind for session in sessions.list()] == ["auto", "lre", "softmax", "mse"]
-    button(page, "Flip the channel").click()
-    auto = page.get_by_role("row").nth(1).get_by_role("cell")
-    expect(page.get_by_role("cell", name=re.compile(r"\d+ symbols"))).to_have_count(4)
-    assert int(auto.nth(3).text_content()) > 0
-    expect(auto.nth(1)).to_have_text("0")
+    button(page, "Flip the channel").dblclick(delay=60)
+    expect(page.get_by_role("cell", name=re.compile(r"^[\d,]+ symbols?$"))).to_have_count(4)
+    expect(chart(page, "Error rate").locator(".mark")).to_have_count(1)
+    auto, lre = (page.get_by_role("row").nth(row).get_by_role("cell") for row in (1, 2))
+    assert int(auto.nth(4).text_content()) > 0
+    eventually(lambda: 0 < 3 * float(auto.nth(2).text_content()) < float(lre.nth(2).text_content()))
     button(page, "Stop").click()
     expect(page.get_by_role("status")).to_contain_text("Ended after")
     assert sessions.list() == []
 
     page.get_by_label("Channel").select_option("satellite")
+    expect(page.get_by_role("heading", level=2)).to_have_text("Last run: notch at 10 dB")
     button(page, "Start").click()
     expect(chart(page, "Equalized, auto")).to_contain_text("Quadrature")
     page.set_viewport_size({"width": 340, "height": 700})
@@ -157,42 +177,72 @@ def test_the_playground_recovers_from_a_flip_and_cleans_up(page, server, session
     expect(page.get_by_text("No sessions yet")).to_be_visible()
 
 
-def test_the_key_and_what_a_server_can_refuse(page, start_server):
-    server, urls = start_server(api_key="open-sesame", max_sessions=2), []
-    page.on("request", lambda request: urls.append(request.url))
-    page.on("websocket", lambda socket: urls.append(socket.url))
+def test_a_model_that_never_recovers_says_so(page, server, sessions):
     page.goto(f"{server.url}/#/playground")
-    expect(page.get_by_label("API key")).to_be_focused()
-    for key in ("wrong", "open-sesame"):
-        page.get_by_label("API key").fill(key)
-        page.keyboard.press("Enter")
-        if key == "wrong":
-            expect(page.get_by_role("alert")).to_have_text("The server does not accept this key.")
+    expect(button(page, "Start")).to_be_enabled()
+    page.get_by_label("SNR").fill("-10")
     button(page, "Start").click()
-    expect(page.get_by_role("alert")).to_contain_text("UNSMEAR_MAX_SESSIONS")
-    page.get_by_role("link", name="Sessions").click()
-    expect(page.get_by_text("No sessions yet")).to_be_visible()
-    server.stop()
-    expect(page.get_by_role("alert")).to_contain_text("Cannot reach")
-    server.start()
-    expect(page.get_by_role("alert")).to_have_count(0)
-    button(page, "Forget key").click()
-    expect(page.get_by_label("API key")).to_be_visible()
-    assert any(url.startswith("ws:") for url in urls)
-    assert "sesame" not in "".join(urls) + server.log_path.read_text()
+    button(page, "Flip the channel").click()
+    expect(page.get_by_role("cell", name="Not yet")).to_have_count(4)
+    button(page, "Stop").click()
+    expect(page.get_by_role("cell", name="Never recovered")).to_have_count(4)
 
 
-def test_a_long_list_has_pages_and_a_taken_name_is_explained(page, server, sessions):
-    for number in range(51):
-        sessions.create(constellation="pam2", name=f"link {number}")
+def test_a_long_list_is_searched_and_keeps_its_place(page, server, sessions):
+    for number in range(104):
+        sessions.create(constellation="pam4", model="lms", name=f"link {number}", labels={"rack": f"R&{number % 2}"})
+    with unsmear_client.connect(server.url, name="link 40") as equalizer:
+        page.goto(server.url)
+        stream_until(page, equalizer, page.get_by_text("104 sessions, 1 live").count)
+        expect(page.get_by_role("row").nth(1)).to_contain_text("link 40rack=R&0Live")
+        expect(names(page)).to_have_count(50)
+    page.get_by_text("rack=R&1").first.click()
+    expect(page.get_by_role("status")).to_contain_text("52 of 104 sessions")
+    page.get_by_label("Search").fill("LINK")
+    button(page, "Next").click()
+    expect(names(page)).to_have_text(["link 3", "link 1"])
+    for go_back in (page.go_back, page.get_by_role("link", name="Sessions").click, page.reload):
+        if go_back != page.reload:
+            names(page).first.click()
+            expect(page.get_by_role("heading", level=1)).to_have_text("link 3")
+        go_back()
+        expect(names(page)).to_have_text(["link 3", "link 1"])
+        expect(page.get_by_label("Search")).to_have_value("LINK")
+    page.get_by_label("Search").fill("nothing")
+    expect(page.get_by_text("No session matches")).to_be_visible()
+
+
+def test_names_and_labels_in_any_script(page, server, sessions):
+    sessions.create(constellation="pam2", name="taken", labels={"الموقع": "١٢", "جهاز": "\u2069\u202eab", "z": "3"})
     page.goto(server.url)
-    expect(page.get_by_role("rowheader")).to_have_count(50)
-    button(page, "Newer").click()
-    expect(page.get_by_role("rowheader")).to_have_text(["link 50"])
+    for view in ("list", "session"):
+        texts = page.locator(".label-chip bdi")
+        expect(texts).to_have_count(6)
+        places = [(box["y"], box["x"]) for box in (text.bounding_box() for text in texts.all())]
+        assert places == sorted(places)
+        names(page).click() if view == "list" else page.go_back()
+        expect(button(page, "Export")).to_have_count(int(view == "list"))
     button(page, "New session").click()
-    page.get_by_label("Name").fill("link 3")
+    for name, cause in (("taken", "already exists"), (" \u200b\u3000", "blank"), ("📡" * 129, "128")):
+        page.get_by_label("Name").fill(name)
+        button(page, "Create").click()
+        expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text(cause)
+    page.get_by_label("Name").fill("📡" * 128)
     button(page, "Create").click()
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("link 3")
+    expect(page.get_by_role("heading", level=1)).to_have_text("📡" * 128)
+    assert fits(page)
+
+
+def test_a_dialog_opens_once_and_closes_with_its_view(page, server, sessions):
+    page.goto(server.url)
+    button(page, "New session").dblclick()
+    button(page, "New session").dispatch_event("click")
+    button(page, "Create").dblclick()
+    button(page, "Delete").dblclick()
+    expect(page.get_by_role("dialog")).to_have_count(1)
+    page.go_back()
+    expect(page.locator("dialog")).to_have_count(0)
+    expect(names(page)).to_have_count(1)
 
 
 def test_the_theme_follows_the_system_unless_chosen(page, server):

@@ -1,5 +1,8 @@
 """The calls behind the page."""
 
+import subprocess
+import sys
+
 import httpx
 import numpy as np
 import pytest
@@ -7,9 +10,20 @@ from scipy.stats import entropy
 
 import unsmear
 import unsmear_client
+from service_support import HTTP
 from unsmear import simulate
 from unsmear_service import playground
 from unsmear_service.trace import MAX_FRAMES, Trace
+
+
+def totals_of(result):
+    posteriors = result.posteriors.astype(float)
+    return {
+        "start": result.start,
+        "unlocked": np.sum(~result.locked),
+        "errors": np.sum(1 - posteriors.max(axis=1)),
+        "entropy": entropy(posteriors, base=2, axis=1).sum(),
+    }
 
 
 def test_a_view_shows_the_stream_and_leaves_it_as_it_was(server):
@@ -29,10 +43,11 @@ def test_a_view_shows_the_stream_and_leaves_it_as_it_was(server):
             pass
         assert first["received"] is None
         assert np.array_equal(watched.posteriors, expected.posteriors)
-        assert view["received"] == {"re": np.delete(link.samples[2000:3024], 100).tolist(), "im": None}
-        assert view["equalized"]["re"] == expected.equalized[:1024][expected.locked[:1024]].tolist()
-        assert view["confidence"] == pytest.approx(expected.posteriors[:1024].max(axis=1).mean())
-        assert view["entropy"] == pytest.approx(entropy(expected.posteriors[:1024], base=2, axis=1).mean(), abs=1e-6)
+        assert view["received"] == {"re": [*link.samples[2000:2100], None, *link.samples[2101:]], "im": None}
+        np.testing.assert_equal(
+            np.array(view["equalized"]["re"], float), np.where(expected.locked, expected.equalized, np.nan)
+        )
+        assert view["totals"] == pytest.approx(totals_of(expected), rel=1e-4, abs=1e-4)
         assert view["filter"]["taps"]["re"] == local.taps.tolist()
         assert view["stats"] == local.stats().model_dump()
         assert np.array_equal(remote.flush().posteriors, local.flush().posteriors)
@@ -46,9 +61,10 @@ def test_only_the_files_are_public_and_sessions_are_their_owners(start_server):
     ):
         view = f"/page/sessions/{remote.session_id}"
         assert [http.get(path).status_code for path in ("/", "/static/unsmear.js")] == [200, 200]
-        assert {http.get(path).status_code for path in (view, "/page/choices", "/page/link")} == {401}
+        assert {http.get(path).status_code for path in (view, "/page/sessions", "/page/choices", "/page/link")} == {401}
         assert http.get("/static/%2e%2e/package.json").status_code == 404
         assert http.get(view, headers={"Authorization": "Bearer two"}).status_code == 404
+        assert http.get("/page/sessions", headers={"Authorization": "Bearer two"}).json()["total"] == 0
         assert http.get(view, headers={"Authorization": "Bearer one"}).json()["connected"]
 
 
@@ -64,9 +80,77 @@ def test_flipping_negates_the_channel_and_nothing_else():
     assert np.allclose(np.frombuffer(plain[:split], "<f4"), -np.frombuffer(flipped[:split], "<f4"), atol=0.02)
 
 
-def test_a_trace_that_nobody_takes_stays_small():
-    trace, nothing = Trace(), unsmear.Result(0, 0, unsmear.Constellation("pam2"))
+@pytest.mark.parametrize(
+    ("size", "share", "tolerance"), [(16384, np.inf, 1e-4), (777, np.inf, 1e-4), (777, 1e-12, 0.03)]
+)
+def test_a_trace_counts_every_symbol(monkeypatch, size, share, tolerance):
+    """With no time for posteriors, lock is still counted exactly."""
+    monkeypatch.setattr("unsmear_service.trace.RATING_SHARE", share)
+    link, equalizer = (
+        simulate.link("pam4", 4 * 16384, taps=(1, 0.4), snr_db=20),
+        unsmear.Equalizer(constellation="pam4"),
+    )
+    link.samples.reshape(4, -1)[:, 6000:12000] = np.random.default_rng(0).normal(0, link.samples.std(), (4, 6000))
+    trace, results, gaps = Trace(equalizer.constellation, 0), [], []
+    for at in range(0, len(link.samples), size):
+        results.append(equalizer.process(link.samples[at : at + size], link.symbols[at : at + size]))
+        trace.record(link.samples[at : at + size], results[-1])
+        if len(results) == 2:
+            gaps += trace.take(equalizer.stats()).gaps
+    traffic, whole = trace.take(equalizer.stats()), unsmear.Result.join(results)
+    assert traffic.totals.model_dump() == pytest.approx(totals_of(whole), rel=tolerance)
+    assert traffic.totals.errors / len(whole) == pytest.approx(
+        np.mean(whole.symbols != link.symbols[: len(whole)]), abs=0.02
+    )
+    assert [at for gap in gaps + traffic.gaps for at in range(*gap)] == np.flatnonzero(~whole.locked).tolist()
+
+
+def test_a_trace_stays_small_and_stops_when_nobody_watches():
+    equalizer = unsmear.Equalizer(constellation="pam2")
+    trace, stats = Trace(equalizer.constellation, 0), equalizer.stats()
+    flicker = unsmear.Result(
+        0,
+        10,
+        equalizer.constellation,
+        locked=np.arange(10) % 2 > 0,
+        symbols=np.zeros(10, int),
+        posteriors=np.full((10, 2), 0.5),
+    )
     for size, kept in ((1, MAX_FRAMES), (10**6, 1)):
         for _ in range(1000):
-            trace.record(np.empty(size), nothing)
-        assert len(trace.take()) == kept
+            trace.record(np.empty(size), flicker)
+        traffic = trace.take(stats)
+        assert (len(traffic.samples), len(traffic.results), traffic.gaps) == (kept, MAX_FRAMES, None)
+    trace.watched_until = 0
+    trace.record(np.empty(5), flicker)
+    assert trace.take(stats).samples == []
+
+
+def test_the_list_is_searched_in_any_case_and_script(server, sessions):
+    def found(**query):
+        return [row["session"]["name"] for row in HTTP.get(f"{server.url}/page/sessions", params=query).json()["rows"]]
+
+    for name, labels in (("Straße 100%", {"site": "a=b"}), ("ÉCHO [x]", {"Ort": "Köln", "site": ""}), (None, {})):
+        last = sessions.create(constellation="pam2", name=name, labels=labels)
+    assert found() == found(page=9) == [None, "ÉCHO [x]", "Straße 100%"]
+    assert found(search="%") == found(search="straße SITE=A") == found(label="site=a=b") == ["Straße 100%"]
+    assert found(search="écho") == found(search="[") == found(search="KÖL") == found(label="site=") == ["ÉCHO [x]"]
+    assert found(label="site") == ["ÉCHO [x]", "Straße 100%"]
+    assert found(search=last.id[:6]) == [None]
+    assert found(search=".") == found(search="_") == found(label="SITE") == []
+    assert HTTP.get(f"{server.url}/page/sessions?search=%00").json()["code"] == "bad_input"
+
+
+def test_files_have_their_types_whatever_the_host_says(tmp_path):
+    (tmp_path / "mime.types").write_text("text/plain js css svg html")
+    program = f"""
+import mimetypes
+mimetypes.init([{str(tmp_path / "mime.types")!r}])
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from unsmear_service import page
+for path in ("/", "/static/page/main.js", "/static/page/page.css", "/static/page/icon.svg"):
+    print(TestClient(FastAPI(routes=page.router.routes)).get(path).headers["content-type"].partition(";")[0])
+"""
+    types = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert types == ["text/html", "text/javascript", "text/css", "image/svg+xml"]

@@ -62,7 +62,8 @@ export class Chart {
 
   /**
    * x, y: {label, range, log, whole}. series: [{shape, points, style, name}], the first on top, named ones in the legend.
-   * bands: [from, to] stretches of x to shade. marks: [x, text] lines. square: both axes at one scale.
+   * bands: [{style, name, stretches: [[from, to, opacity]]}] of x to shade.
+   * marks: [x, text] lines. square: both axes at one scale.
    */
   draw(content) {
     this.#content = content;
@@ -78,7 +79,7 @@ export class Chart {
     const { width, height } = this.#plot.parentElement.getBoundingClientRect();
     const content = this.#content;
     const keys = content?.series.filter(({ name }) => name) ?? [];
-    if (content?.bands?.length) keys.push({ name: "no lock", style: "band" });
+    keys.push(...(content?.bands?.filter(({ stretches }) => stretches.length) ?? []));
     this.#legend.replaceChildren(...keys.map(({ name, style }) => html("span", { class: style }, name)));
     this.#plot.ariaLabel = `${this.#title}: ${content ? `${content.y.label} against ${content.x.label}` : this.#message}`;
     if (content && width) this.#plot.replaceChildren(...layers(content, width, height));
@@ -104,8 +105,10 @@ function layers({ x: xAxis, y: yAxis, series, bands = [], marks = [], square }, 
   const data = svg(
     "svg",
     { x: clipX, y: clipY, width: clipWidth, height: clipHeight, viewBox: [clipX, clipY, clipWidth, clipHeight] },
-    bands.map(([from, to]) =>
-      svg("rect", { class: "band", x: x(from), y: top, width: Math.max(x(to) - x(from), 2), height: bottom - top }),
+    bands.flatMap(({ style, stretches }) =>
+      stretches.map(([from, to, opacity]) =>
+        svg("rect", { class: style, opacity, x: x(from), y: top, width: x(to) - x(from), height: bottom - top }),
+      ),
     ),
     marks.flatMap(([at, text]) => [
       svg("path", { class: "mark", d: `M${x(at)} ${top}V${bottom}` }),

@@ -40,50 +40,19 @@ export function table(label, columns, firstNumber, body) {
   );
 }
 
-export function showLock(pill, { symbols, locked, resolved }) {
-  const state = locked ? (resolved ? "Locked" : "Locked, blind") : symbols ? "No lock" : "No data";
-  setText(pill, state);
-  pill.className = `pill ${locked ? "good" : symbols ? "bad" : ""}`;
+/** A user's text, which cannot reorder its neighbours whichever way it runs. */
+export const isolated = (text) => html("bdi", {}, text);
+
+export const labelParts = (key, value) => [isolated(key), "=", isolated(value)];
+
+export function setPill(pill, text, tone = "") {
+  setText(pill, text);
+  pill.className = `pill ${tone}`;
 }
 
-export class Problem {
-  element = html("p", { class: "problem", role: "alert" });
-
-  show(error) {
-    setText(
-      this.element,
-      error.message.replace(/^./, (first) => first.toUpperCase()),
-    );
-  }
-
-  clear() {
-    setText(this.element, "");
-  }
-}
-
-/** A modal form. It stays open, and says why, if `act` fails. */
-export function ask({ title, content, verb, danger = false, act }) {
-  const problem = new Problem();
-  const submit = html("button", { class: danger ? "danger" : "primary" }, verb);
-  const cancel = html("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  async function onsubmit(event) {
-    event.preventDefault();
-    submit.disabled = true;
-    try {
-      await act(Object.fromEntries(new FormData(event.target)));
-      dialog.close();
-    } catch (error) {
-      problem.show(error);
-      submit.disabled = false;
-      submit.focus();
-    }
-  }
-  const buttons = html("div", { class: "buttons" }, cancel, submit);
-  const dialog = html(
-    "dialog",
-    { "aria-label": title, onclose: () => dialog.remove() },
-    html("form", { onsubmit }, html("h2", {}, title), content, problem.element, buttons),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
+/** Only a `live` state has a colour, and is told in the present tense. */
+export function showLock(pill, { symbols, locked, resolved }, live) {
+  if (!symbols && !locked) setPill(pill, "No data");
+  else if (!locked) setPill(pill, "No lock", live ? "bad" : "");
+  else setPill(pill, `${live ? "Locked" : "Was locked"}${resolved ? "" : ", blind"}`, live ? "good" : "");
 }

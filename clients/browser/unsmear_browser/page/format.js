@@ -1,11 +1,16 @@
 // Numbers and settings as people read them.
 
 const NONE = "–";
+const VISIBLE = /[^\p{White_Space}\p{Default_Ignorable_Code_Point}\u2800]/u;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
 export const count = (value) => (value == null ? NONE : value.toLocaleString("en"));
 
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
 export const fixed = (value, digits, unit = "") => (value == null ? NONE : `${value.toFixed(digits)}${unit}`);
+
+export const exponential = (value) => value?.toExponential(1) ?? NONE;
 
 export function rate(value) {
   if (value == null) return NONE;
@@ -22,13 +27,14 @@ export function tick(value, step) {
   return value.toLocaleString("en", { maximumFractionDigits: 5 }).replace("-", "−");
 }
 
-export const sessionName = (session) => session.name ?? session.id.slice(0, 12);
+/** A database from release 0.1 may hold names with nothing to see. */
+export const sessionName = ({ name, id }) => (VISIBLE.test(name ?? "") ? name : id.slice(0, 12));
 
 export const constellationName = ({ constellation }) =>
   typeof constellation === "string" ? constellation : `${constellation.length} points`;
 
-export function age(time) {
-  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
+export function age(seconds) {
+  if (seconds == null) return NONE;
   const units = [
     ["d", 86400],
     ["h", 3600],

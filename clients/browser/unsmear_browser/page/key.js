@@ -1,6 +1,7 @@
 // Asks for the API key.
 
-import { field, heading, html, Problem } from "./dom.js";
+import { field, heading, html } from "./dom.js";
+import { Problem } from "./problem.js";
 import { signIn } from "./server.js";
 
 export function showKeyForm(done) {
@@ -9,9 +10,11 @@ export function showKeyForm(done) {
   const key = html("input", { type: "password", required: true, autocomplete: "off" });
   function onsubmit(event) {
     event.preventDefault();
-    signIn(key.value.trim()).then(done, (error) =>
-      problem.show(error.code === "unauthorized" ? { message: "The server does not accept this key." } : error),
-    );
+    problem
+      .during(signIn(key.value.trim()))
+      .then(done, (error) =>
+        problem.show(error.code === "unauthorized" ? { message: "The server does not accept this key." } : error),
+      );
   }
   return html(
     "form",

@@ -1,119 +1,126 @@
-// The list of sessions, and the form for a new one.
+// The list of sessions. Its search, label and page are kept in the address.
 
-import { ask, field, heading, html, Problem, select, setText, showLock, table } from "./dom.js";
+import { field, heading, html, setText } from "./dom.js";
 import * as format from "./format.js";
-import { poll, server } from "./server.js";
+import { Rows } from "./list-rows.js";
+import { askForSession } from "./new-session.js";
+import { Problem } from "./problem.js";
+import { fetchJson, poll } from "./server.js";
 
-const PAGE_SIZE = 50;
 const REFRESH_MS = 1500;
-const COLUMNS = ["Session", "Lock", "Constellation", "Model", "Symbols", "SNR", "Predicted SER", "Updated"];
-const FIRST_NUMBER = 4;
+const REST_FACTOR = 20; // times what a refresh took: a search of very many sessions must leave the store time for streams
+const TYPING_MS = 200;
 
-async function askForSession() {
-  const { constellations, models } = await (await server().request("page/choices")).json();
-  const rate = { name: "rate", type: "number", value: 1, min: 1, max: 64, step: "any", required: true };
-  ask({
-    title: "New session",
-    verb: "Create",
-    content: [
-      field("Name (optional)", html("input", { name: "name", maxlength: 128, autocomplete: "off" })),
-      field("Constellation", select("constellation", constellations, "pam4")),
-      field("Samples per symbol", html("input", rate)),
-      field("Model", select("model", models, "auto")),
-    ],
-    async act({ name, rate, ...settings }) {
-      const { id } = await server().create({ ...settings, name: name || null, samples_per_symbol: Number(rate) });
-      location.hash = `#/sessions/${id}`;
-    },
-  });
+let left = { address: "#/", scroll: 0 };
+
+/** Where the user last was in the list. */
+export const listAddress = () => left.address;
+
+function addressOf({ search, label, page }) {
+  const given = Object.entries({ search, label, page: page > 1 && page }).filter(([, value]) => value);
+  return given.length ? `#/?${new URLSearchParams(given)}` : "#/";
 }
 
-function newRow(session) {
-  const link = html("a", { href: `#/sessions/${session.id}` }, format.sessionName(session));
-  const pill = html("span");
-  const cells = COLUMNS.slice(2).map((_, at) => html("td", { class: at + 2 >= FIRST_NUMBER && "number" }));
-  return {
-    element: html("tr", {}, html("th", { scope: "row" }, link), html("td", {}, pill), cells),
-    update({ config, stats, updated_at }) {
-      showLock(pill, stats);
-      [
-        format.constellationName(config),
-        config.model.kind,
-        format.count(stats.symbols),
-        format.fixed(stats.snr_db, 1, " dB"),
-        format.rate(stats.predicted_ser),
-        format.age(updated_at),
-      ].forEach((text, at) => setText(cells[at], text));
-    },
-  };
+function placeInAddress() {
+  const query = new URLSearchParams(location.hash.replace(/^[^?]*/, ""));
+  const page = Number(query.get("page")?.match(/^[1-9]\d{0,8}$/) ?? 1);
+  return { search: query.get("search") ?? "", label: query.get("label") ?? "", page };
+}
+
+function tally({ total, found, live }, filtered) {
+  return `${filtered ? `${format.count(found)} of ` : ""}${format.counted(total, "session")}, ${format.count(live)} live`;
 }
 
 export function showList(signal) {
+  let [place, listing, polling] = [placeInAddress(), null, null];
+  const scroll = addressOf(place) === left.address ? left.scroll : 0;
   const [problem, actionProblem] = [new Problem(), new Problem()];
-  const report = (work) =>
-    work.then(
-      () => actionProblem.clear(),
-      (error) => actionProblem.show(error),
-    );
-  const body = html("tbody");
-  const listing = table("Sessions", COLUMNS, FIRST_NUMBER, body);
+  const rows = new Rows((label) => addressOf({ label }));
+  const count = html("p", { class: "muted", role: "status" });
+  const filter = (name, placeholder) => {
+    const oninput = ({ target }) => go({ [name]: target.value, page: 1 }, "replaceState", TYPING_MS);
+    return html("input", { type: "search", value: place[name], placeholder, dir: "auto", oninput });
+  };
+  const filters = html(
+    "div",
+    { class: "card controls", role: "search" },
+    field("Search", filter("search", "Name, id or label")),
+    field("Label", filter("label", "key=value, or key")),
+    html("div", {}, count),
+  );
   const empty = html(
     "div",
-    { class: "card empty", hidden: true },
+    { class: "card empty" },
     html("h2", {}, "No sessions yet"),
     html("p", {}, "A session is one equalizer and its stream. Those that your programs open appear here."),
     html("a", { href: "#/playground" }, "Try a simulated link in the playground"),
   );
-  const rows = new Map(); // kept between refreshes, so that the keyboard's focus stays where it is
-  let cursors = [null]; // of the pages up to the one shown
-  let next = null;
-  const older = html("button", { hidden: true, onclick: () => turn(cursors.slice(0, -1)) }, "Older");
-  const newer = html("button", { hidden: true, onclick: () => turn([...cursors, next]) }, "Newer");
+  const unmatched = html(
+    "div",
+    { class: "card empty" },
+    html("h2", {}, "No session matches"),
+    html("a", { href: "#/" }, "Show all"),
+  );
+  const turner = (text, step) =>
+    html(
+      "button",
+      { class: "repeats", onclick: () => go({ page: Math.max(1, place.page + step) }, "pushState") },
+      text,
+    );
+  const [previous, next, pageNumber] = [turner("Previous", -1), turner("Next", 1), html("span", { class: "muted" })];
+  const pager = html("div", { class: "buttons pager" }, pageNumber, previous, next);
 
-  function turn(wanted) {
-    if (!wanted.length || wanted.at(-1) === cursors.at(-1)) return; // a second click, before the page has come
-    cursors = wanted;
-    report(refresh());
+  function remember(change, how) {
+    place = { ...place, ...change };
+    left.address = addressOf(place);
+    if (left.address !== (location.hash || "#/")) history[how](null, "", left.address);
   }
 
-  async function refresh() {
-    const after = cursors.at(-1);
-    const page = await server().list({ limit: PAGE_SIZE, after });
-    if (after !== cursors.at(-1)) return 0; // the page was turned meanwhile
-    if (!page.sessions.length && after) {
-      cursors.pop();
-      return 0;
-    }
-    for (const [id, row] of rows) {
-      if (page.sessions.some((session) => session.id === id)) continue;
-      row.element.remove();
-      rows.delete(id);
-    }
-    for (const session of page.sessions) {
-      if (!rows.has(session.id)) body.append(rows.set(session.id, newRow(session)).get(session.id).element);
-      rows.get(session.id).update(session);
-    }
-    next = page.next;
-    listing.hidden = rows.size === 0;
-    empty.hidden = rows.size > 0;
-    older.hidden = newer.hidden = !after && !next;
-    older.disabled = !after;
-    newer.disabled = !next;
-    return REFRESH_MS;
+  /** Drops any answer that is still on its way for the old place. */
+  function go(change, how, delay = 0) {
+    remember(change, how);
+    polling?.abort();
+    polling = new AbortController();
+    const here = AbortSignal.any([signal, polling.signal]);
+    setTimeout(() => poll(here, problem, refresh, showTrouble), delay);
   }
 
-  listing.hidden = true;
+  async function refresh(deadline) {
+    const [began, first] = [performance.now(), !listing];
+    listing = await fetchJson("sessions", deadline, place);
+    const { total, found, page, pages } = listing;
+    if (page !== place.page) remember({ page }, "replaceState");
+    rows.show(listing.rows, true);
+    setText(count, tally(listing, place.search || place.label));
+    setText(pageNumber, `Page ${format.count(page)} of ${format.count(pages)}`);
+    [filters.hidden, empty.hidden, unmatched.hidden, pager.hidden] = [
+      !total,
+      total > 0,
+      found > 0 || !total,
+      pages < 2,
+    ];
+    [previous.disabled, next.disabled] = [page === 1, page === pages];
+    if (first) scrollTo(0, scroll);
+    return Math.min(Math.max(REFRESH_MS, REST_FACTOR * (performance.now() - began)), 4 * REFRESH_MS);
+  }
+
+  function showTrouble() {
+    if (!listing) return;
+    rows.show(listing.rows, false);
+    setText(count, "");
+  }
+
+  for (const part of [filters, empty, unmatched, rows.element, pager]) part.hidden = true;
   document.title = "Sessions · unsmear";
-  poll(signal, problem, refresh);
-  const create = html("button", { class: "primary", onclick: () => report(askForSession()) }, "New session");
+  signal.addEventListener("abort", () => (left.scroll = scrollY));
+  go({}, "replaceState");
+  const onclick = () => actionProblem.attempt(askForSession(signal));
   return html(
     "section",
     {},
-    html("div", { class: "title" }, heading("Sessions"), create),
+    html("div", { class: "title" }, heading("Sessions"), html("button", { class: "primary", onclick }, "New session")),
     problem.element,
     actionProblem.element,
-    empty,
-    listing,
-    html("div", { class: "buttons" }, older, newer),
+    html("div", { class: "stack" }, filters, empty, unmatched, rows.element, pager),
   );
 }

@@ -1,8 +1,9 @@
 // Shows the view that the address names.
 
+import { closeDialog } from "./dialog.js";
 import { showKeyForm } from "./key.js";
-import { showList } from "./list.js";
-import { showPlayground } from "./playground.js";
+import { listAddress, showList } from "./list.js";
+import { endRun, showPlayground } from "./playground.js";
 import { hasKey, signOut } from "./server.js";
 import { showSession } from "./session.js";
 
@@ -13,10 +14,11 @@ let leaving = null;
 function show(view) {
   const first = leaving === null;
   leaving?.abort();
+  closeDialog();
   leaving = new AbortController();
   main.replaceChildren(view(leaving.signal));
   forgetKey.hidden = !hasKey();
-  if (!first) main.querySelector("h1").focus();
+  if (!first) main.querySelector("h1").focus({ preventScroll: true });
 }
 
 function route() {
@@ -25,6 +27,14 @@ function route() {
   document.getElementById("to-playground").ariaCurrent = playground ? "page" : null;
   document.getElementById("to-sessions").ariaCurrent = playground ? null : "page";
   show(playground ? showPlayground : id ? (signal) => showSession(signal, id) : showList);
+  document.getElementById("to-sessions").href = id || playground ? listAddress() : "#/";
+}
+
+/** The second click of a double click would repeat or undo the first, or hit a dialog that the first has opened. */
+function ignoreRepeat(event) {
+  if (event.detail < 2 || !event.target.closest("button:not(.repeats)")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function applyTheme() {
@@ -34,7 +44,8 @@ function applyTheme() {
 
 theme.value = localStorage.getItem("unsmear-theme") ?? theme.value;
 theme.addEventListener("change", applyTheme);
-forgetKey.addEventListener("click", signOut);
+forgetKey.addEventListener("click", () => endRun().then(signOut)); // deleting its sessions needs the key
+addEventListener("click", ignoreRepeat, { capture: true });
 addEventListener("hashchange", route);
 addEventListener("keyneeded", () => {
   show(() => showKeyForm(route));

@@ -1,91 +1,30 @@
-// The playground's controls, table and charts. A run goes on while another view is shown.
+// The playground's controls. A run goes on while another view is shown.
 
-import { Chart } from "./chart.js";
-import { field, heading, html, Problem, setText, showLock, table } from "./dom.js";
+import { field, heading, html, setText } from "./dom.js";
 import * as format from "./format.js";
-import { signalPlot } from "./plots.js";
-import { MODELS, Race } from "./race.js";
-import { poll, server } from "./server.js";
+import { Problem } from "./problem.js";
+import { Race } from "./race.js";
+import { Scoreboard } from "./scoreboard.js";
+import { fetchJson, poll } from "./server.js";
 
-const STYLES = ["one", "two", "three", "four"];
-const COLUMNS = ["Model", "Lock", "Recent SER", "Log loss (bits)", "Errors since flip", "Recovered after"];
-const TITLES = { lre: "Posterior mean", softmax: "Posterior mean" }; // these have no filter output
-const SHOWN_SYMBOLS = 10000;
+const FIRST_CHANNEL = "notch"; // where the models differ most
+const CHECK_MS = 1000;
 const INTRODUCTION =
   "A simulated link, streamed through this server to auto and to the three networks of Adalı, Ni and Wang. " +
-  "Each symbol is predicted first and learned from afterwards.";
-
-class Scoreboard {
-  #errors = new Chart("Error rate");
-  #loss = new Chart("Log loss");
-  #received = new Chart("Received", "short");
-  #equalized = MODELS.map((model) => new Chart(`${TITLES[model] ?? "Equalized"}, ${model}`, "short"));
-  #rows = MODELS.map((model, at) => ({
-    link: html("a", { class: `key ${STYLES[at]}` }, model),
-    pill: html("span"),
-    cells: COLUMNS.slice(2).map(() => html("td", { class: "number" })),
-  }));
-
-  get elements() {
-    const rows = this.#rows.map(({ link, pill, cells }) =>
-      html("tr", {}, html("th", { scope: "row" }, link), html("td", {}, pill), cells),
-    );
-    return [
-      html("div", { class: "grid-2" }, this.#errors.element, this.#loss.element),
-      table("Models", COLUMNS, 2, html("tbody", {}, rows)),
-      html(
-        "div",
-        { class: "grid-5" },
-        [this.#received, ...this.#equalized].map((chart) => chart.element),
-      ),
-    ];
-  }
-
-  show(race, running) {
-    const waiting = running ? "Starting…" : "Press Start";
-    this.#rows.forEach(({ link, pill, cells }, at) => {
-      const runner = race?.runners[at];
-      if (runner && running) link.href = `#/sessions/${runner.equalizer.sessionId}`;
-      else link.removeAttribute("href");
-      showLock(pill, { symbols: runner?.symbols, locked: runner?.locked, resolved: true });
-      [
-        format.rate(runner?.recent("errors")),
-        format.fixed(runner?.recent("loss"), 3),
-        format.count(runner?.errorsSinceFlip),
-        format.fixed(runner?.recoveredAfter, 0, " symbols"),
-      ].forEach((text, column) => setText(cells[column], text));
-      if (runner?.equalized) this.#equalized[at].draw(signalPlot(runner.equalized, STYLES[at]));
-      else this.#equalized[at].showEmpty(runner?.symbols ? "No lock" : waiting);
-    });
-    if (!race?.received) return [this.#errors, this.#loss, this.#received].forEach((chart) => chart.showEmpty(waiting));
-    this.#received.draw(signalPlot(race.received, "quiet"));
-    const end = Math.max(race.sent, SHOWN_SYMBOLS);
-    const curves = (name) => ({
-      x: { label: "Symbol", range: [end - SHOWN_SYMBOLS, end] },
-      marks: race.flips.map((at) => [at, "flip"]),
-      series: race.runners.map(({ model, curve }, at) => ({
-        shape: "line",
-        name: model,
-        style: STYLES[at],
-        points: curve.map((point) => [point.symbols, point[name]]),
-      })),
-    });
-    this.#errors.draw({ ...curves("errors"), y: { label: "Errors a symbol", range: [1e-3, 1], log: true } });
-    this.#loss.draw({ ...curves("loss"), y: { label: "Bits a symbol", range: [1e-3, 10], log: true } });
-  }
-}
+  "Each symbol is predicted first and learned from afterwards. The networks read one linear filter, so they stay close.";
 
 class Playground {
   #channels = [];
   #race = null;
   #running = false;
+  #reachable = true;
   #scoreboard = new Scoreboard();
   #problem = new Problem();
   #loadProblem = new Problem();
   #channel = html("select", { onchange: () => this.#choose() });
   #snr = html("input", { type: "number", min: -10, max: 60, step: "any", required: true });
   #start = html("button", { class: "primary", disabled: true }, "Start");
-  #flip = html("button", { type: "button", onclick: () => this.#race.flip() }, "Flip the channel");
+  #flip = html("button", { type: "button", onclick: () => this.#flipChannel() }, "Flip the channel");
   #about = html("p", { class: "muted" });
   #status = html("p", { class: "muted", role: "status" });
 
@@ -116,19 +55,42 @@ class Playground {
   );
 
   constructor() {
-    for (const leaving of ["pagehide", "keyneeded"]) addEventListener(leaving, () => this.#race?.stop());
+    for (const leaving of ["pagehide", "keyneeded"]) addEventListener(leaving, () => this.end());
   }
 
+  /** The choices are asked for again and again, to notice an outage. */
   enter(signal) {
-    poll(signal, this.#loadProblem, async () => {
-      const { channels } = await (await server().request("page/choices", { signal })).json();
-      if (this.#channels.length) return;
-      this.#channels = channels;
-      this.#channel.append(...channels.map(({ name }) => html("option", { selected: name === "paper" }, name)));
-      this.#start.disabled = false;
-      this.#choose();
-    });
+    const check = async (deadline) => {
+      const { channels } = await fetchJson("choices", deadline);
+      if (!this.#channels.length) this.#offer(channels);
+      this.#setReachable(true);
+      return CHECK_MS;
+    };
+    poll(signal, this.#loadProblem, check, () => this.#setReachable(false));
     this.#show();
+  }
+
+  /** Resolves once the run's sessions are deleted. */
+  async end() {
+    const race = this.#race;
+    if (!this.#running) return;
+    await race.stop();
+    if (race !== this.#race) return;
+    this.#running = false;
+    this.#show();
+  }
+
+  #setReachable(reachable) {
+    if (reachable === this.#reachable) return;
+    this.#reachable = reachable;
+    this.#show();
+  }
+
+  #offer(channels) {
+    this.#channels = channels;
+    this.#channel.append(...channels.map(({ name }) => html("option", { selected: name === FIRST_CHANNEL }, name)));
+    this.#start.disabled = false;
+    this.#choose();
   }
 
   #choose() {
@@ -139,32 +101,41 @@ class Playground {
 
   async #toggle(event) {
     event.preventDefault();
-    if (this.#running) return this.#race.stop();
+    if (this.#running) return this.end();
     const race = (this.#race = new Race(this.#channels[this.#channel.selectedIndex], this.#snr.valueAsNumber));
     this.#running = true;
     this.#problem.clear();
-    setText(this.#status, "Running. Follow a model's name to watch its session.");
     this.#show();
-    try {
-      await race.run(() => this.element.isConnected && this.#show());
-      setText(this.#status, `Ended after ${format.count(race.sent)} symbols.`);
-    } catch (error) {
-      setText(this.#status, "");
-      this.#problem.show(error);
-    }
-    this.#running = false;
+    const failure = await race.run(() => this.element.isConnected && this.#show()).catch((error) => error);
+    if (race !== this.#race) return;
+    await this.end();
+    if (failure) this.#problem.show(failure, { lead: "The run ended early: " });
+  }
+
+  #flipChannel() {
+    if (this.#race?.mayFlip) this.#race.flip();
     this.#show();
+  }
+
+  #describe() {
+    if (!this.#running) return this.#race?.sent ? `Ended after ${format.counted(this.#race.sent, "symbol")}.` : "";
+    return this.#reachable
+      ? "Running. Follow a model's name to watch its session."
+      : "Paused until the server is back.";
   }
 
   #show() {
     setText(this.#start, this.#running ? "Stop" : "Start");
+    setText(this.#status, this.#describe());
     this.#channel.disabled = this.#snr.disabled = this.#running;
-    this.#flip.disabled = !this.#running || !this.#race.sent;
-    this.#scoreboard.show(this.#race, this.#running);
+    this.#flip.ariaDisabled = !this.#race?.mayFlip; // unlike `disabled`, this keeps the keyboard's focus
+    this.#scoreboard.show(this.#race, this.#running, this.#running && this.#reachable);
   }
 }
 
 const playground = new Playground();
+
+export const endRun = () => playground.end();
 
 export function showPlayground(signal) {
   document.title = "Playground · unsmear";

@@ -42,8 +42,10 @@ export function signalPlot(signal, style, ideal = { re: [], im: [] }) {
   };
 }
 
-export function tapsPlot(taps, feedback) {
-  const heights = (weights) => (taps.im ? pairs(weights).map((pair) => Math.hypot(...pair)) : weights.re);
+/** A channel model has no forward taps: its weights on the symbols are the channel's response. */
+export function tapsPlot({ taps, feedback }) {
+  const complex = feedback.im || taps.im;
+  const heights = (weights) => (complex ? pairs(weights).map((pair) => Math.hypot(...pair)) : weights.re);
   const forward = heights(taps).map((height, at) => [at, height]);
   const backward = heights(feedback).map((height, at) => [forward.length + at, height]);
   const all = [...forward, ...backward].map(([, height]) => height);
@@ -52,15 +54,21 @@ export function tapsPlot(taps, feedback) {
     { shape: "stems", points, style },
     { shape: "dots", points, style, name: points.length ? name : null },
   ];
+  const label = forward.length ? "Tap, newest first" : "Delay (symbols)";
   return {
-    x: { label: "Tap, newest first", range: [-0.5, all.length - 0.5], whole: true },
-    y: { label: taps.im ? "Magnitude" : "Weight", range: [taps.im ? 0 : low, high] },
-    series: [...stems(forward, "one", "forward"), ...stems(backward, "two", "feedback")],
+    x: { label, range: [-0.5, all.length - 0.5], whole: true },
+    y: { label: complex ? "Magnitude" : "Weight", range: [complex ? 0 : low, high] },
+    series: forward.length
+      ? [...stems(forward, "one", "forward"), ...stems(backward, "two", "feedback")]
+      : stems(backward, "three", "channel"),
   };
 }
 
-/** The forward filter's gain; `rate` is its samples a symbol. */
-export function responsePlot(taps, rate) {
+/** The gain of the forward filter or, for a channel model, of the channel. */
+export function responsePlot(filter) {
+  const [taps, rate, style, name] = filter.taps.re.length
+    ? [filter.taps, filter.working_rate, "one", "filter"]
+    : [filter.feedback, 1, "three", "channel"];
   const [low, high] = [taps.im ? -rate / 2 : 0, rate / 2];
   const points = Array.from({ length: FREQUENCIES + 1 }, (_, at) => {
     const frequency = low + ((high - low) * at) / FREQUENCIES;
@@ -78,6 +86,6 @@ export function responsePlot(taps, rate) {
   return {
     x: { label: "Frequency (cycles a symbol)", range: [low, high] },
     y: { label: "Gain (dB)", range: [bottom, top] },
-    series: [{ shape: "line", style: "one", points }],
+    series: [{ shape: "line", style, name, points }],
   };
 }

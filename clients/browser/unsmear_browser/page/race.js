@@ -9,12 +9,14 @@ const CHUNK_MS = 80;
 const SCORED_SYMBOLS = 200; // for one point of a curve
 const RECENT_POINTS = 10;
 const RECOVERY_SYMBOLS = 32; // right in a row: no luck, yet usual at a low SNR
+const FLIP_SYMBOLS = 500; // between flips, at least: a sooner one would undo the first before any model saw it
 const SHOWN_SYMBOLS = 1200;
 const EXPIRY_SECONDS = 10; // the server removes the sessions of a page that crashed
+const DELETE_MS = 3000; // and those that it is not asked to in this time
 const LEAST_PROBABILITY = 2 ** -30;
 
-async function fetchLink(channel, snr, flipped) {
-  const response = await server().request("page/link", { query: { channel: channel.name, snr_db: snr, flipped } });
+async function fetchLink(sessions, channel, snr, flipped) {
+  const response = await sessions.request("page/link", { query: { channel: channel.name, snr_db: snr, flipped } });
   const body = await response.arrayBuffer();
   const symbolsAt = body.byteLength - 2 * channel.symbols;
   return { samples: new Float32Array(body, 0, symbolsAt / 4), symbols: new Uint16Array(body, symbolsAt) };
@@ -42,11 +44,15 @@ class Runner {
     this.equalizer = equalizer;
   }
 
-  /** Deletes first: a page that is closing cannot wait for the calls in flight, as `close` does. */
-  end() {
-    return (this.#ending ??= server()
-      .delete(this.equalizer.sessionId)
-      .finally(() => this.equalizer.close()));
+  /** Not `close`: a page that is closing cannot wait for the calls in flight. */
+  end(sessions) {
+    this.#ending ??= sessions.delete(this.equalizer.sessionId);
+    this.equalizer.disconnect();
+    return this.#ending;
+  }
+
+  flipped() {
+    [this.errorsSinceFlip, this.recoveredAfter, this.#rightInARow] = [0, null, 0];
   }
 
   recent(name) {
@@ -75,8 +81,8 @@ class Runner {
         this.#sums = { errors: 0, loss: 0 };
       }
     }
-    this.#values = this.#values.slice(-SHOWN_SYMBOLS * columns.equalized);
-    if (this.#values.length) this.equalized = asSignal(this.#values, columns.equalized === 2);
+    this.#values = this.locked ? this.#values.slice(-SHOWN_SYMBOLS * columns.equalized) : [];
+    this.equalized = this.#values.length ? asSignal(this.#values, columns.equalized === 2) : null;
   }
 }
 
@@ -85,17 +91,40 @@ export class Race {
   flips = [];
   sent = 0;
   received = null;
+  #sessions = server(); // with the key of now, which deleting its sessions needs
   #stopped = false;
+  #streaming = null;
 
   constructor(channel, snr) {
     this.channel = channel;
     this.snr = snr;
   }
 
-  /** Resolves when the link ends or is stopped, with its sessions deleted. */
-  async run(onProgress) {
+  /** Resolves when the link ends. A lost connection only pauses it. */
+  run(onProgress) {
+    return (this.#streaming = this.#stream(onProgress));
+  }
+
+  get mayFlip() {
+    return !this.#stopped && this.sent > 0 && this.sent >= (this.flips.at(-1) ?? -Infinity) + FLIP_SYMBOLS;
+  }
+
+  flip() {
+    this.flips.push(this.sent - Math.ceil(this.channel.delay)); // the symbol now arriving
+    for (const runner of this.runners) runner.flipped();
+  }
+
+  /** Resolves once the sessions are deleted, one that is still being created included. */
+  stop() {
+    this.#stopped = true;
+    const endAll = () => Promise.allSettled(this.runners.map((runner) => runner.end(this.#sessions)));
+    return Promise.race([Promise.allSettled([endAll(), this.#streaming]).then(endAll), sleep(DELETE_MS)]);
+  }
+
+  async #stream(onProgress) {
     try {
-      const links = await Promise.all([false, true].map((flipped) => fetchLink(this.channel, this.snr, flipped)));
+      const fetching = [false, true].map((flipped) => fetchLink(this.#sessions, this.channel, this.snr, flipped));
+      const links = await Promise.all(fetching);
       await this.#connect();
       while (!this.#stopped && this.sent < this.channel.symbols) {
         await Promise.all([this.#send(links[this.flips.length % 2]), sleep(CHUNK_MS)]);
@@ -103,26 +132,14 @@ export class Race {
       }
     } catch (error) {
       if (!this.#stopped) throw error;
-    } finally {
-      await this.stop();
     }
-  }
-
-  flip() {
-    this.flips.push(this.sent - Math.ceil(this.channel.delay)); // the symbol now arriving
-    for (const runner of this.runners) [runner.errorsSinceFlip, runner.recoveredAfter] = [0, null];
-  }
-
-  stop() {
-    this.#stopped = true;
-    return Promise.allSettled(this.runners.map((runner) => runner.end()));
   }
 
   async #connect() {
     const run = Math.random().toString(16).slice(2, 8);
     for (const model of MODELS) {
       if (this.#stopped) return;
-      const equalizer = await server().connect({
+      const equalizer = await this.#sessions.connect({
         ...this.channel.settings,
         model,
         name: `playground-${run}-${model}`,

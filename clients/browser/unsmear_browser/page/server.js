@@ -1,9 +1,11 @@
 // The page's connection to the server that it came from, and its API key.
 
 import { Sessions } from "../unsmear.js";
+import { clearOutages, NO_ANSWER } from "./problem.js";
 
 const KEY = "unsmear-api-key"; // in sessionStorage, which lasts as long as the tab
-const RETRY_MS = 2000;
+const RETRY_MS = 1000;
+const GIVE_UP_MS = 10_000; // the next try may reach another replica
 
 const withKey = (apiKey) => new Sessions(new URL(".", location.href), { apiKey });
 
@@ -24,17 +26,27 @@ export function signOut() {
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Repeats `step` while the page is visible. It returns the ms to wait, or nothing to stop. Failures are retried. */
-export async function poll(signal, problem, step) {
+/** One of the page's own calls. */
+export async function fetchJson(path, signal, query) {
+  return (await server().request(`page/${path}`, { signal, query })).json();
+}
+
+/**
+ * Repeats `step` while the page is visible. It takes a signal for its requests, and returns the ms to wait, or nothing
+ * to stop. Failures are retried, and `onTrouble` is told of them and of a long wait.
+ */
+export async function poll(signal, problem, step, onTrouble = () => {}) {
   for (let wait = 0; wait !== undefined && !signal.aborted; await sleep(wait)) {
     if (document.hidden && wait) continue;
+    const deadline = AbortSignal.timeout(GIVE_UP_MS);
     try {
-      wait = await step();
-      problem.clear();
+      wait = await problem.during(step(AbortSignal.any([signal, deadline])), onTrouble);
+      clearOutages();
     } catch (error) {
       if (signal.aborted) return;
       if (error.code === "unauthorized") return signOut();
-      problem.show({ message: `${error.message}. Trying again…` });
+      problem.show(deadline.aborted ? { message: NO_ANSWER } : error, { tail: ". Trying again…" });
+      onTrouble();
       wait = RETRY_MS;
     }
   }

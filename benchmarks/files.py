@@ -4,12 +4,14 @@ python benchmarks/files.py [--gigabytes 2] [--recordings FOLDER]
 """
 
 import argparse
+import hashlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import h5py
@@ -40,8 +42,8 @@ def unsmear(*arguments: object) -> tuple[str, str]:
     return done.stdout, f"{time.perf_counter() - start:.2f} s ({cpu:.2f} s of CPU), peak {kilobytes / 1024:.0f} MB"
 
 
-def write_sigmf(name: str, datatype: str) -> None:
-    fields = {"core:datatype": datatype, "core:version": "1.0.0"}
+def write_sigmf(name: str, datatype: str, **more: str) -> None:
+    fields = {f"core:{key}": value for key, value in {"datatype": datatype, "version": "1.0.0", **more}.items()}
     Path(f"{name}.sigmf-meta").write_text(json.dumps({"global": fields, "captures": [], "annotations": []}))
 
 
@@ -60,6 +62,8 @@ def reader_speeds(count: int = 4_000_000, text_count: int = 1_000_000) -> None:
     for name in ("a.cs16", "a.sigmf-data"):
         pairs.tofile(name)
     write_sigmf("a", "ci16_le")
+    pairs.tofile("hashed.sigmf-data")
+    write_sigmf("hashed", "ci16_le", sha512=hashlib.sha512(pairs.data).hexdigest())
     values.tofile("a.cf32")
     soundfile.write("a.wav", pairs, 48000)
     np.save("a.npy", values)
@@ -73,18 +77,34 @@ def reader_speeds(count: int = 4_000_000, text_count: int = 1_000_000) -> None:
     table = np.column_stack([np.arange(text_count) * 1e-9, pairs[:text_count, 0] / 1000])
     np.savetxt("scope.csv", table, "%.6e", ",", header="Time,Ampl", comments="")
     Path("commas.csv").write_text(Path("scope.csv").read_text().replace(",", ";").replace(".", ","))
-    np.savetxt("complex.csv", values[: text_count // 4], "%.6e%+.6ej")
+    Path("utf16.csv").write_text(Path("scope.csv").read_text(), "utf-16")
+    Path("holes.csv").write_text(Path("scope.csv").read_text().replace(",1.000000e+00\n", ",\n"))
+    np.savetxt("complex.csv", values[:text_count], "%.6e%+.6ej")
+    table[:, 0] = np.cumsum(np.random.default_rng(0).uniform(0.5e-9, 1.5e-9, text_count))
+    np.savetxt("uneven.csv", table, "%.9e", ",", header="Time,Ampl", comments="")
+    with h5py.File("a.h5", "w") as file:
+        file["samples"] = values
+    header = b":WFMPRE:BYT_NR 2;BN_FMT RI;BYT_OR LSB;XINCR 1E-9;YMULT 1E-3;:CURVE #9%09d" % (2 * count)
+    Path("a.isf").write_bytes(header + (pairs[:, 0] & 255).tobytes())
 
-    names = "a.cf32 a.cs16 a.sigmf-meta a.wav a.npy a.npz a.mat v73.mat scope.csv commas.csv complex.csv"
-    for name in names.split():
+    names = "a.cf32 a.cs16 a.sigmf-meta hashed.sigmf-meta a.wav a.npy a.npz a.mat v73.mat a.h5 a.isf"
+    for name in f"{names} scope.csv commas.csv utf16.csv holes.csv uneven.csv complex.csv".split():
         seconds = []
         for _ in range(2):
             start = time.process_time()
-            series = readers.read(Path(name)).pick(None, "--column", readers.SAMPLE_NAMES)
-            for piece in series.pieces():
-                piece.copy()  # so that a mapped file is really read
+            length = read_through(name)
             seconds.append(time.process_time() - start)
-        print(f"{name:14}{series.length / min(seconds) / 1e6:8.1f} million samples a second of CPU")
+        tracemalloc.start()
+        read_through(name)
+        peak = tracemalloc.get_traced_memory()[1] / length
+        tracemalloc.stop()
+        print(
+            f"{name:18}{length / min(seconds) / 1e6:8.1f} million samples a second of CPU, {peak:5.1f} bytes a sample"
+        )
+
+
+def read_through(name: str) -> int:
+    return sum(len(piece.copy()) for piece in readers.read(name).pick().pieces())  # a copy reads a mapped file
 
 
 def large_captures(gigabytes: float) -> None:

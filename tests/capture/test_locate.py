@@ -6,7 +6,7 @@ import pytest
 from unsmear import Config, Constellation, prbs, simulate
 from unsmear.capture.locate import Locator
 from unsmear.capture.locate_prbs import locate_pattern
-from unsmear.capture.readers import Series
+from unsmear.capture.series import Series
 from unsmear.capture.training import from_series
 
 CLOSED_EYE = {"taps": [0.3, 1, 0.6, 0.2], "snr_db": 22}
@@ -90,3 +90,12 @@ def test_a_standard_pattern_is_found_at_any_phase(name, points, inverted, link):
         constellation.unit[symbols[200:9000]],
     )
     assert np.ptp(np.abs(guessed / true - guessed[0] / true[0])) < 1e-9  # the same, up to one rotation
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_long_pattern_read_with_a_wrong_bit_is_mended(seed):
+    bits = prbs.bits("prbs31", 6000, 10**8 * (seed + 1))
+    samples = simulate.link("pam2", symbols=bits, seed=seed, taps=[0.3, 1, 0.6, 0.2], snr_db=22).samples
+    place = locate_pattern("prbs31", Series.of("", samples), Config(constellation="pam2"))
+    first = round(place.position)
+    assert np.array_equal(place.sent.read(500 - first, 6000 - first), bits[500:])

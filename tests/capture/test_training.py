@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from unsmear import UNKNOWN, Constellation, InputError, Result, prbs
-from unsmear.capture.readers import Series
 from unsmear.capture.score import Score
+from unsmear.capture.series import Series
 from unsmear.capture.training import from_pattern, from_series
 
 

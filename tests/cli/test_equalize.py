@@ -105,6 +105,40 @@ def test_a_pattern_with_rates_from_a_scope_file(command):
     assert 3900 < report["scored"] <= 4000
 
 
+@pytest.mark.parametrize(
+    ("pattern", "name", "inverted", "gain", "said"),
+    [
+        ("prbs7", "pam2", False, 1, False),
+        ("prbs13", "pam2", True, 1, True),
+        ("prbs15", "pam2", False, -1, True),
+        ("prbs31", "pam2", False, 1, False),
+        ("prbs31", "pam2", True, 1, True),
+        ("prbs31q", "pam4", False, 1, False),
+        ("prbs31q", "pam4", True, 1, True),
+        ("prbs13q", "pam4", False, -1, True),
+        ("prbs9", "qam16", True, 1, True),
+        ("prbs9", "qpsk", True, 1, None),
+    ],
+)
+def test_a_pattern_that_matched_inverted_is_reported(command, pattern, name, inverted, gain, said):
+    constellation = Constellation(name)
+    bits = prbs.bits(pattern, 6000 * constellation.bits_per_symbol, 123_456_789, inverted)
+    write_link(name=name, symbols=constellation.indices_from_bits(bits), taps=[1, 0.2], snr_db=30, gain=gain, delay=0)
+    options = "--format cf32" * constellation.is_complex
+    report = command(f"equalize rx.f32 --constellation {name} --training {pattern} --train 999 --json", options).report
+    assert (report["inverted"], report["errors"]) == (said, 0)
+    assert ("inverted" in report["training"]) == any("inverted" in note for note in report["notes"]) == bool(said)
+
+
+def test_symbols_after_a_gap_in_a_recording_are_right(command):
+    samples = write_link(delay=0, snr_db=28).samples.astype("<f4")
+    np.delete(samples, range(3000, 3031)).tofile("rx.sigmf-data")
+    captures = [{"core:sample_start": 0}, {"core:sample_start": 3000, "core:global_index": 3031}]
+    Path("rx.sigmf-meta").write_text(json.dumps({"global": {"core:datatype": "rf32_le"}, "captures": captures}))
+    report = command(RUN.replace("rx.f32", "rx.sigmf-meta"), "--json").report
+    assert report["scored"] == 5000 and report["errors"] < 50
+
+
 def test_training_from_another_column(command):
     link = simulate.link("qam16", 4000, taps=[1, 0.3j], snr_db=28, gain=0.05)
     scipy.io.savemat("both.mat", {"data": np.column_stack([link.samples, link.constellation.points[link.symbols]])})
@@ -276,3 +310,10 @@ def test_the_demo_opens_a_closed_eye(command, server):
 def test_help_loads_nothing_heavy():
     loaded = subprocess.run([UNSMEAR[0], "-X", "importtime", *UNSMEAR[1:], "--help"], capture_output=True, text=True)
     assert "equalize" in loaded.stdout and not re.search(r"numpy|pydantic", loaded.stderr)
+
+
+def test_reading_a_file_loads_neither_numba_nor_the_command(command):
+    np.savetxt("a.csv", [1, 0, 1])
+    program = "import sys; from unsmear.capture import line_up, readers; readers.read('a.csv'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "unsmear.capture.locate" in loaded and not {"numba", "unsmear_cli", "scipy", "RigolWFM"} & set(loaded)

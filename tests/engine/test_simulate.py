@@ -105,7 +105,7 @@ def test_patterns_are_what_the_shift_register_gives(order, tap):
     stages, expected = [1] * order, []
     for _ in range(3000):
         stages = [stages[tap - 1] ^ stages[order - 1], *stages[:-1]]
-        expected.append(stages[0])
+        expected.append(stages[0] ^ (order >= 15))  # ITU-T O.150 sends the longer ones inverted
     name = f"PRBS{order}"
     assert prbs.bits(name, 3000).tolist() == expected
     assert prbs.bits(name, 2000, start=1000).tolist() == expected[1000:]
@@ -113,13 +113,20 @@ def test_patterns_are_what_the_shift_register_gives(order, tap):
     assert (1 - prbs.bits(name, 3000, inverted=True)).tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["prbs7", "prbs9", "prbs11", "prbs13q", "prbs15"])
+@pytest.mark.parametrize("name", ["prbs7", "prbs9", "prbs11", "prbs13", "prbs15"])
 def test_a_period_holds_every_word_but_zero_once(name):
     order = prbs.PATTERNS[name].order
-    words = np.convolve(prbs.bits(name, 2**order + order - 2), 1 << np.arange(order), "valid")
+    words = np.convolve(prbs.bits(name, 2**order + order - 2, inverted=order >= 15), 1 << np.arange(order), "valid")
     assert np.array_equal(np.sort(words), np.arange(1, 2**order))
 
 
-def test_prbs13q_starts_as_ieee_802_3_prints_it():
-    symbols = Constellation("pam4").indices_from_bits(prbs.bits("prbs13q", 92))
-    assert "".join(map(str, symbols)) == "1031320220111130103121231210012102121023131112"
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("prbs13q", "1031320220111130103121231210012102121023131112"),
+        ("prbs31q", "22222222222222012222222222220002222222222201201222"),
+    ],
+)
+def test_pam4_patterns_start_as_ieee_802_3_prints_them(name, printed):
+    symbols = Constellation("pam4").indices_from_bits(prbs.bits(name, 2 * len(printed)))
+    assert "".join(map(str, symbols)) == printed

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 import unsmear
 from unsmear import Config, InputError, prbs
 from unsmear.capture import readers, training
+from unsmear.capture.contents import SAMPLE_NAMES, TRAINING_NAMES, Contents
 from unsmear.capture.feed import chunk_samples
 from unsmear.capture.line_up import line_up
-from unsmear.capture.readers import Contents, Series
 from unsmear.capture.readers.raw import RawFormat, read_pipe
+from unsmear.capture.series import Series
 from unsmear.capture.training import Sent
 from unsmear_cli.options import flag, given_settings
 from unsmear_cli.signals import until_stopped
@@ -37,6 +38,7 @@ class Job:
     sent: Sent | None
     position: float | None = None  # of the first symbol, if the search placed it
     first_sample: int = 0
+    inverted: bool | None = None  # whether a standard pattern matched so
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -81,7 +83,15 @@ class Job:
             return
         if start.passes_unused:
             self.notes.append("The sequence repeats in the capture, and one pass was used; --loop uses all.")
+        if start.sent.inverted:
+            self.notes.append(f"The capture matched {start.sent.pattern} with every bit inverted, as are the results.")
+        elif start.inverted:
+            self.notes.append(
+                f"The capture matched {start.sent.pattern} inverted, by the source or the link. "
+                "The results are turned back to the standard's bits."
+            )
         self.sent, self.position, self.first_sample = start.sent, start.position, start.first_sample
+        self.inverted = start.inverted
 
 
 def prepare(args: argparse.Namespace) -> Job:
@@ -94,12 +104,12 @@ def prepare(args: argparse.Namespace) -> Job:
         contents = readers.read(path, args.format, "--format")
         inputs += contents.companions
     taken = args.training_column if shares_file else None
-    samples = capture or _contents(contents).pick(args.column, "--column", readers.SAMPLE_NAMES, taken)
+    samples = capture or _contents(contents).pick(args.column, "--column", SAMPLE_NAMES, taken)
     model = args.load_model and args.load_model.read_bytes()
     if model == b"":
         raise InputError(f"{args.load_model} is empty")
     inputs += [args.load_model] if model else []
-    config = _config(args, contents, model)
+    config = _config(args, samples if isinstance(samples, Series) else None, model)
     constellation = config.build_constellation()
     if isinstance(samples, Series) and constellation.is_complex and not np.iscomplexobj(samples.read(0, 1)):
         raise InputError(
@@ -118,7 +128,7 @@ def prepare(args: argparse.Namespace) -> Job:
         else:
             source, taken = readers.read(Path(args.training), args.training_format, "--training-format"), None
             inputs += [source.path, *source.companions]
-        column = source.pick(args.training_column, "--training-column", readers.TRAINING_NAMES, taken)
+        column = source.pick(args.training_column, "--training-column", TRAINING_NAMES, taken)
         if column == samples:
             raise InputError(f"column {column.name} of {path} cannot be both the samples and the training")
         name = f"{source.path}, column {column.name}" if len(source.series) > 1 else str(source.path)
@@ -148,10 +158,10 @@ def _pipe_format(args: argparse.Namespace) -> RawFormat:
     return form
 
 
-def _config(args: argparse.Namespace, contents: Contents | None, model: bytes | None) -> Config:
+def _config(args: argparse.Namespace, samples: Series | None, model: bytes | None) -> Config:
     settings = given_settings(args)
     if args.symbol_rate:
-        sample_rate = args.sample_rate or (contents and contents.sample_rate)
+        sample_rate = args.sample_rate or (samples and samples.sample_rate)
         if "samples_per_symbol" in settings:
             raise InputError("give --symbol-rate or --samples-per-symbol, not both")
         if not sample_rate:
@@ -166,8 +176,8 @@ def _config(args: argparse.Namespace, contents: Contents | None, model: bytes | 
             )
     elif args.sample_rate:
         raise InputError("--sample-rate needs --symbol-rate")
-    elif contents and contents.samples_per_symbol:
-        settings.setdefault("samples_per_symbol", contents.samples_per_symbol)
+    elif samples and samples.samples_per_symbol:
+        settings.setdefault("samples_per_symbol", samples.samples_per_symbol)
     if not model:
         if "constellation" not in settings:
             raise InputError("say what was sent with --constellation, such as pam4 or qam16, or give --load-model")

@@ -20,7 +20,7 @@ COMMANDS = {
     "sessions": "List, show and delete a server's sessions.",
 }
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
-EXTRAS = {"h5py": "hdf5", "matplotlib": "plot"}
+EXTRAS = {"h5py": "hdf5", "matplotlib": "plot", "RigolWFM": "scopes"}
 
 
 class Parser(argparse.ArgumentParser):

@@ -3,11 +3,11 @@
 Nothing here loads Numba until a search or an equalizer needs it.
 
 >>> from unsmear import Config, Equalizer, simulate
->>> from unsmear.capture import feed, line_up, readers, score, training
+>>> from unsmear.capture import feed, line_up, score, series, training
 >>> config = Config(constellation="pam4", model="rls")
 >>> sent = training.from_pattern("prbs9", config.build_constellation())
 >>> link = simulate.link("pam4", symbols=sent.read(100, 3100), taps=[1, 0.3], snr_db=30)
->>> samples = readers.Series.of("samples", link.samples)
+>>> samples = series.Series.of("samples", link.samples)
 >>> start = line_up.line_up(samples, sent, config, train=500)
 >>> feeding = feed.Feed(Equalizer(config), start.sent, train=500)
 >>> scoring = score.Score(start.sent, 500, link.constellation)

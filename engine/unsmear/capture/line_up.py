@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from unsmear import Config
 from unsmear.capture.locate import Locator
-from unsmear.capture.locate_prbs import locate_pattern
-from unsmear.capture.readers import Series
+from unsmear.capture.locate_prbs import is_inverted, locate_pattern
+from unsmear.capture.series import Series
 from unsmear.capture.training import Sent
 
 LEAD = 16  # symbols fed ahead of the first, so that the filter starts full
@@ -19,6 +19,7 @@ class Start(NamedTuple):
     position: float  # of symbol 0, in samples; negative if the capture just missed it
     first_sample: int
     passes_unused: bool  # the sequence repeats in the capture, but `sent` does not loop
+    inverted: bool | None  # for a standard pattern, where that can be told
 
 
 def line_up(capture: Series, sent: Sent, config: Config, train: int | None = None) -> Start | None:
@@ -46,4 +47,5 @@ def line_up(capture: Series, sent: Sent, config: Config, train: int | None = Non
         # Only just missed: keep result k about sent symbol k, at the price of a few flat results.
         sent, position = sent.shifted(-missed), position - missed * locator.rate
     lead = min(LEAD, config.search_range // 2) if train != 0 else 0
-    return Start(sent, position, max(0, round(position - lead * locator.rate)), passes_unused)
+    inverted = is_inverted(place, capture, config) if sent.pattern else None
+    return Start(sent, position, max(0, round(position - lead * locator.rate)), passes_unused, inverted)

@@ -9,7 +9,7 @@ import numpy as np
 
 from unsmear import UNKNOWN, Config
 from unsmear.capture.progress import bar, progress_bar
-from unsmear.capture.readers import Series
+from unsmear.capture.series import Series
 from unsmear.capture.training import Sent
 
 TEMPLATE = 256  # symbols sought at once; with complex samples the cost grows with it, by the carriers to try

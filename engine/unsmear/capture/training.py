@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unsmear import UNKNOWN, Constellation, InputError, prbs
-from unsmear.capture.readers import Series
+from unsmear.capture.series import Series
 from unsmear.inputs import as_labels
 
 Labels = NDArray[np.uint16]
@@ -34,6 +34,7 @@ class Sent:
     loops: bool = False
     offset: int = 0  # where in the pass symbol 0 is
     pattern: str | None = None  # the name, if it is a standard pattern
+    inverted: bool = False  # that pattern's bits are the complement of the standard's
 
     def read(self, start: int, stop: int) -> Labels:
         """(stop − start,) symbols `start` to `stop`, with UNKNOWN outside a sequence that does not loop."""
@@ -65,15 +66,13 @@ def from_pattern(
     [1, 0, 3, 1, 3, 2, 0]
     """
     register, width = prbs.PATTERNS[name], constellation.bits_per_symbol
-    if name == "prbs13q" and width != 2:
-        raise InputError(f"prbs13q is a pattern for 4 points, not {len(constellation)}")
-    before = [int(bit) for bit in register.seed] if state is None else state
+    if register.width and width != register.width:
+        raise InputError(f"{name} is a pattern for {2**register.width} points, not {len(constellation)}")
 
     def fetch(start: int, stop: int) -> Labels:
-        bits = register.run(register.jump(before, start * width), (stop - start) * width)
-        return constellation.indices_from_bits(bits ^ np.uint8(inverted))
+        return constellation.indices_from_bits(register.sent(start * width, (stop - start) * width, inverted, state))
 
-    return Sent(name + ", inverted" * inverted, register.period, fetch, loops=True, pattern=name)
+    return Sent(name, register.period, fetch, loops=True, pattern=name, inverted=inverted)
 
 
 class _Form(NamedTuple):

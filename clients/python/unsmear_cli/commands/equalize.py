@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from unsmear import Burst, Result, prbs
 from unsmear.capture import progress
 from unsmear.capture.feed import Feed
-from unsmear.capture.readers import Series
 from unsmear.capture.score import Score
+from unsmear.capture.series import Series
 from unsmear.capture.training import FORMS
 from unsmear.result import OUTPUTS
 from unsmear_cli import writers
@@ -201,7 +201,8 @@ def _report(job: Job, feed: Feed, tally: Tally, score: Score | None) -> dict[str
         "column": job.capture.name,
         "samples": job.first_sample + feed.samples,
         "samples_per_symbol": job.config.samples_per_symbol,
-        "training": job.sent and job.sent.description,
+        "training": job.sent and job.sent.description + ", inverted" * bool(job.inverted),
+        "inverted": job.inverted,
         "position": position,
         "training_offset": job.sent.offset if job.sent and not job.sent.pattern else None,
         "symbols": tally.symbols,

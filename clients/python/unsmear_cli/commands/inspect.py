@@ -9,6 +9,7 @@ import numpy as np
 
 from unsmear import InputError
 from unsmear.capture import readers
+from unsmear.capture.series import Series
 from unsmear_cli.options import add_file_options
 from unsmear_cli.terminal import tabulate
 
@@ -25,42 +26,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     contents = readers.read(args.file, args.format, "--format")
     try:
-        picked, doubt = contents.pick(args.column, "--column", readers.SAMPLE_NAMES), None
+        picked, doubt = contents.pick(args.column, "--column"), None
     except InputError as error:
         if args.column:
             raise
         picked, doubt = None, str(error)
     shown = [picked] if picked and args.column else contents.series
-    numbers = {series: number for number, series in enumerate(contents.series, 1)}
+    numbers = dict(zip(contents.series, contents.numbers, strict=True))
     columns = [{"number": numbers.get(series), **describe(series)} for series in shown]
+    signals = [picked] if picked else [series for series in contents.series if not series.is_axis]
+    rates, per_symbol = {series.sample_rate for series in signals}, {series.samples_per_symbol for series in signals}
+    rate, samples_per_symbol = (next(iter(found)) if len(found) == 1 else None for found in (rates, per_symbol))
     if args.json:
         report = {
             "file": str(args.file),
             "format": contents.kind,
-            "sample_rate": contents.sample_rate,
-            "samples_per_symbol": contents.samples_per_symbol,
+            "sample_rate": rate,
+            "samples_per_symbol": samples_per_symbol,
             "samples": picked and picked.name,
             "columns": columns,
         }
         print(json.dumps(report, indent=2, default=lambda value: [value.real, value.imag]))
         return 0
-    rate = contents.sample_rate
     tabulate(
         [
             ("File", str(args.file)),
             ("Read as", contents.kind),
-            ("Sample rate", f"{rate:.7g} Hz" if rate else "not in the file"),
-            *([("Samples a symbol", f"{contents.samples_per_symbol:g}")] if contents.samples_per_symbol else []),
+            ("Sample rate", f"{rate:.7g} Hz" if rate else "differs by column" if len(rates) > 1 else "not in the file"),
+            *([("Samples a symbol", f"{samples_per_symbol:g}")] if samples_per_symbol else []),
             ("Samples", f"column {picked.name}, {picked.length:,} values" if picked else str(doubt)),
         ]
     )
     print()
     headings = ["number", "name", "type", "length", "missing", "levels", "min", "max", "mean", "std", "first"]
+    headings[4:4] = ["sample_rate"] * (len(rates) > 1)
     tabulate([headings, *([_text(column[heading]) for heading in headings] for column in columns)])
     return 0
 
 
-def describe(series: readers.Series) -> dict[str, Any]:
+def describe(series: Series) -> dict[str, Any]:
     """Figures over the finite values, a piece at a time. For complex values, min and max are over I and Q."""
     count, mean, spread, low, high, levels = 0, 0j, 0.0, np.inf, -np.inf, np.empty(0)
     for piece in series.pieces():
@@ -86,6 +90,7 @@ def describe(series: readers.Series) -> dict[str, Any]:
         "name": series.name,
         "type": "axis" if series.is_axis else "complex" if is_complex else "real",
         "length": series.length,
+        "sample_rate": series.sample_rate,
         "missing": series.length - count,
         "levels": len(levels) if len(levels) <= FEW_LEVELS else None,
         **{name: value if count and np.isfinite(value) else None for name, value in figures.items()},

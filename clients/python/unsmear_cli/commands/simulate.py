@@ -14,7 +14,7 @@ import numpy as np
 
 from unsmear import Config, InputError, simulate
 from unsmear.capture import training
-from unsmear.capture.readers.recordings import SPS_KEY
+from unsmear.capture.readers.sigmf import SPS_KEY
 from unsmear.prbs import PATTERNS
 from unsmear_cli.destination import check_destinations, whole_file
 from unsmear_cli.options import at_least, flag, positive_number, setting

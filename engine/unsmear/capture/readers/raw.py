@@ -9,17 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.capture.readers.contents import Contents, Series
+from unsmear.capture.contents import Contents
+from unsmear.capture.series import Series
 
-# What GNU Radio, UHD, SoapySDR and SoX call the SigMF formats.
+# What GNU Radio, UHD, SoapySDR, SoX, NumPy and Universal Radio Hacker call the SigMF formats.
 ALIASES = {
     "cfile": "cf32", "fc32": "cf32", "fc64": "cf64", "cs32": "ci32", "sc32": "ci32", "cs16": "ci16", "sc16": "ci16",
     "cs8": "ci8", "sc8": "ci8", "f32": "rf32", "f64": "rf64", "s32": "ri32", "s16": "ri16", "s8": "ri8", "u16": "ru16",
-    "u8": "ru8",
+    "u8": "ru8", "complex": "cf32", "c64": "cf32", "complex64": "cf32", "c128": "cf64", "complex128": "cf64",
+    "complex16s": "ci8", "complex16u": "cu8", "complex32s": "ci16", "complex32u": "cu16",
 }  # fmt: skip
 
 
 class RawFormat(NamedTuple):
+    """How a sample is stored.
+
+    >>> form = RawFormat.named("cs8")
+    >>> form.name, form.size, form.decode(bytes([1, 255])).tolist()
+    ('ci8', 2, [(1-1j)])
+    """
+
     name: str
     part: np.dtype[Any]  # of a real sample, or of I and of Q
     is_complex: bool
@@ -40,25 +49,34 @@ class RawFormat(NamedTuple):
         return self.part.itemsize * (1 + self.is_complex)
 
     def decode(self, data: bytes) -> NDArray[Any]:
+        """(n,) samples from n · size bytes."""
         parts = np.frombuffer(data, self.part)
         if not self.is_complex:
             return parts
         return parts.astype(np.result_type(parts, np.float32), copy=False).view(np.result_type(parts, np.complex64))
 
 
-def _warn_of_spare_bytes(source: object, count: int, form: RawFormat) -> None:
+def read_bytes(path: Path, position: int, count: int) -> bytes:
+    """Fewer, at the end of the file."""
+    with path.open("rb") as file:
+        file.seek(position)
+        return file.read(count)
+
+
+def warn_of_spare_bytes(source: object, count: int, form: RawFormat) -> None:
+    """Bytes left over after the last whole sample suggest the wrong format."""
     if count:
         warnings.warn(f"{source} ends {count} bytes into a {form.name} sample: is that its format?", stacklevel=1)
 
 
 def read_raw(path: Path, form: RawFormat) -> Contents:
+    """One series, read from the file on demand."""
+
     def fetch(start: int, stop: int) -> NDArray[Any]:
-        with path.open("rb") as file:
-            file.seek(start * form.size)
-            return form.decode(file.read((stop - start) * form.size))
+        return form.decode(read_bytes(path, start * form.size, (stop - start) * form.size))
 
     length, spare = divmod(path.stat().st_size, form.size)
-    _warn_of_spare_bytes(path, spare, form)
+    warn_of_spare_bytes(path, spare, form)
     return Contents(path, f"raw {form.name}", [Series("samples", length, fetch)])
 
 
@@ -71,4 +89,4 @@ def read_pipe(read: Callable[[int], bytes], form: RawFormat, most: int) -> Itera
         spare = data[whole:]
         if whole:
             yield form.decode(data[:whole])
-    _warn_of_spare_bytes("the pipe", len(spare), form)
+    warn_of_spare_bytes("the pipe", len(spare), form)

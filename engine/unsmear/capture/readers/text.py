@@ -3,81 +3,69 @@
 The first lines show the layout: the separator, which columns hold data, and where titles and headers end.
 """
 
-import csv
 import re
-import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import InputError
-from unsmear.capture.readers.contents import MAX_COLUMNS, Contents, Series, matrix_series
+from unsmear.capture.contents import Contents
+from unsmear.capture.facts import Fact
+from unsmear.capture.names import plain
+from unsmear.capture.readers.headings import doubt_about_heading, facts_in, names_and_units
+from unsmear.capture.readers.notation import TYPICAL_ROWS, Notation, cell_at, is_comment
+from unsmear.capture.readers.raw import read_bytes
+from unsmear.capture.series import MAX_COLUMNS, Series, matrix_series
 
 HEAD_LINES = 1000  # titles and headers must end within these
 BLOCK_LINES = 16384
-TYPICAL_ROWS = 21  # the head's last rows, which are taken to be data
-HEADER_ROWS = 3  # group names, column names and units
 SHORTEST_SIDE_COLUMN = 16  # fewer numbers beside the data are settings, not a short column of training
 BITS = re.compile(r"[01]{9,}(\s+[01]+)*")
-UNIT = re.compile(r"[(\[].*[)\]]|[mµμunp]?[sv]|seconds?|volts?|sequence", re.IGNORECASE)
-MISSING = re.compile(r"n/?a|null|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)", re.IGNORECASE)
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+OVER_RANGE = (9.9e37, 9.91e37)  # what SCPI instruments write for infinity, and for no number
+
+# A table has too few letters to tell many code pages apart, and in these three µ is the same byte.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251", "cp1252"]
+ENCODING_BYTES = 2**16
 
 
-class Notation(NamedTuple):
-    """How cells are separated and numbers spelled."""
-
-    separator: str | None  # None for runs of spaces
-    decimal_comma: bool
-
-    def cells(self, line: str) -> list[str]:
-        line = line.rstrip("\n")[_is_comment(line) :]  # numpy.savetxt writes its header as a comment
-        if self.separator is None and '"' not in line:
-            return line.split()
-        cells = next(csv.reader([line], delimiter=self.separator or " ", skipinitialspace=True), [])
-        return [cell.strip() for cell in cells]
-
-    def number(self, cell: str) -> float | complex | None:
-        """A cell's value, or None if it is blank or text."""
-        if MISSING.fullmatch(cell):
-            return np.nan
-        cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace(",", "." if self.decimal_comma else ",")
-        try:
-            return complex(re.sub(r"i\b", "j", cell).replace(" ", "")) if re.search(r"\d[ij]\b", cell) else float(cell)
-        except ValueError:
-            return None
-
-    def numeric_columns(self, row: list[str]) -> set[int]:
-        return {column for column, cell in enumerate(row) if self.number(cell) is not None}
-
-
-def _cell(row: list[str], column: int) -> str:
-    return row[column] if column < len(row) else ""
+def read_text(path: Path, decimal_comma: bool = False) -> Contents:
+    """Each column is a series, or each row if there are more columns than rows."""
+    with path.open(encoding=_encoding(path), errors="replace") as file:
+        head = list(islice(file, HEAD_LINES))
+        if BITS.fullmatch("".join(head).strip()):
+            return _bit_string(path, "".join(chain(head, file)))
+        if any("\0" in line for line in head[-TYPICAL_ROWS:]):
+            raise InputError(f"{path} is not text: name its format")
+        notation = Notation.of(path, head, decimal_comma)
+        rows = [notation.cells(line) for line in head]
+        numeric = [set() if is_comment(head[at]) else notation.numeric_columns(row) for at, row in enumerate(rows)]
+        first, columns = _layout(path, rows, numeric)
+        table = np.concatenate(list(_blocks(path, chain(head[first:], file), first + 1, columns, notation)))
+    names, units = names_and_units(rows[:first], columns, notation)
+    if first and (doubt := doubt_about_heading(rows[first - 1], columns, notation)):
+        warnings.warn(f"{path}, line {first}: {doubt}", stacklevel=1)
+    if len(columns) > len(table) and (len(table) == 1 or not any(names) or len(columns) > MAX_COLUMNS):
+        series = matrix_series("row", table.shape, _without_overloads(table).__getitem__)
+        return Contents.timed(path, "text, in rows", series, facts_in(head[:first], first, notation))
+    series = [
+        Series.of(name, _without_overloads(_trimmed(values)), unit=unit)
+        for name, unit, values in zip(names, units, table.T, strict=True)
+    ]
+    facts = facts_in(head, first, notation)
+    contents = Contents.timed(path, f"text, data from line {first + 1}", series, facts, is_table=True)
+    return _deinterleaved(contents) if any(map(_declares_i_and_q, facts)) else contents
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith(("#", "%")) and not MISSING.match(line)
+def _encoding(path: Path) -> str:
+    import chardet
 
-
-def _notation(path: Path, lines: list[str], decimal_comma: bool) -> Notation:
-    typical = [line.strip(" \n") for line in lines if re.search(r"\d", line) and not _is_comment(line)][-TYPICAL_ROWS:]
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in typical]
-    marks = ";\t|" if decimal_comma else ";\t|,"
-    separator = next((mark for mark in marks if 2 * sum(mark in line for line in unquoted) > len(typical)), None)
-    notation = Notation(separator, decimal_comma=True)
-    cells = (cell for line in typical for cell in notation.cells(line))
-    with_comma = [cell for cell in cells if "," in cell and notation.number(cell) is not None]
-    if with_comma and not decimal_comma and all(map(THOUSANDS.fullmatch, with_comma)):
-        raise InputError(
-            f"{path}: the comma in {with_comma[0]} may mark thousands or decimals: "
-            "save it without thousands marks, or give the format as csv-decimal-comma"
-        )
-    return Notation(separator, decimal_comma or bool(with_comma))
+    return chardet.detect(read_bytes(path, 0, ENCODING_BYTES), include_encodings=ENCODINGS)["encoding"] or "utf-8"
 
 
 def _layout(path: Path, rows: list[list[str]], numeric: list[set[int]]) -> tuple[int, list[int]]:
@@ -88,15 +76,12 @@ def _layout(path: Path, rows: list[list[str]], numeric: list[set[int]]) -> tuple
         at
         for at, row in enumerate(rows)
         if numeric[at] & set(main)
-        and all(c in numeric[at] or not _cell(row, c) for c in main)
+        and all(c in numeric[at] or not cell_at(row, c) for c in main)
         and row != ["", *map(str, range(len(row) - 1))]  # how pandas heads unnamed columns
     )
     first = next(starts, None)
     if first is None:
-        raise InputError(
-            f"{path} has no rows of numbers in its first {HEAD_LINES} lines. Text must be ASCII or UTF-8; "
-            "for a binary file, name its format"
-        )
+        raise InputError(f"{path} has no rows of numbers in its first {HEAD_LINES} lines")
     body = list(zip(rows[first:], numeric[first:], strict=True))
     short = [
         column
@@ -106,54 +91,19 @@ def _layout(path: Path, rows: list[list[str]], numeric: list[set[int]]) -> tuple
     return first, sorted(main + short)
 
 
-def _headings(above: list[list[str]], columns: list[int], notation: Notation) -> tuple[list[str], list[str]]:
-    """The columns' names and units, blank where there are none."""
-    names = units = [""] * len(columns)
-    for row in reversed([row for row in above if any(row)][-HEADER_ROWS:]):
-        cells = [_cell(row, column) for column in columns]
-        if not all(cells[1:]) or (notation.separator is None and len(row) != columns[-1] + 1):
-            break
-        if not all(map(UNIT.fullmatch, cells)):
-            return cells, units
-        names = units = cells
-    return names, units
-
-
-def _doubt_about_heading(row: list[str], columns: list[int], notation: Notation) -> str | None:
-    if notation.separator == "," and columns == [0, 1] and len(row) == 1:
-        return "one heading is over two columns; if the commas mark decimals, give the format as csv-decimal-comma"
-    cells = [_cell(row, column) for column in columns]
-    if all(re.search(r"\d", cell) for cell in cells) and notation.numeric_columns(cells):
-        return f"{', '.join(cells)!r:.60} is not all numbers, so it was taken for a heading"
-    return None
-
-
-def _facts(rows: list[list[str]], first: int, notation: Notation) -> dict[str, float]:
-    """Named numbers such as the sample interval: after a colon, right of the name, or below it."""
-    facts: dict[str, float] = {}
-    for row, below in zip_longest(rows[: first + TYPICAL_ROWS], rows[1:first], fillvalue=list[str]()):
-        for column, cell in enumerate(row):
-            if cell and notation.number(cell) is None:
-                name, _, inline = cell.replace("=", ":").partition(":")
-                for value in map(notation.number, (inline, _cell(row, column + 1), _cell(below, column))):
-                    if isinstance(value, float):
-                        facts.setdefault(name, value)
-    return facts
-
-
 def _blocks(path: Path, lines: Iterator[str], at: int, columns: list[int], notation: Notation) -> Iterable[Any]:
     """Arrays of rows. `at` is the first line's number."""
     footer = None  # text is allowed below the data, but not inside it
     while block := list(islice(lines, BLOCK_LINES)):
         if columns == [0] and (gap := _stray_blank_line(block)) is not None:
             warnings.warn(f"{path}, line {at + gap} is blank and was skipped; a missing value is NaN", stacklevel=1)
-        if footer is None and (values := _regular(block, columns, notation)) is not None:
+        if footer is None and (values := notation.table(block, columns)) is not None:
             yield values
         else:
             rows = []
             for number, line in enumerate(block, at):
-                row = [] if _is_comment(line) or not line.strip(" ,;\t\n") else notation.cells(line)
-                cells = [_cell(row, column) for column in columns]
+                row = [] if is_comment(line) or not line.strip(" ,;\t\n") else notation.cells(line)
+                cells = [cell_at(row, column) for column in columns]
                 numbers = [notation.number(cell) for cell in cells]
                 text = next((cell for cell, value in zip(cells, numbers, strict=True) if cell and value is None), None)
                 if text:
@@ -176,47 +126,40 @@ def _stray_blank_line(block: list[str]) -> int | None:
     return block.index("\n") if 0 < text.count("\n\n") < text.count("\n") / 4 else None
 
 
-def _regular(block: list[str], columns: list[int], notation: Notation) -> NDArray[Any] | None:
-    """A block of nothing but real numbers, read at NumPy's speed."""
-    lines = [line.replace(",", ".") for line in block] if notation.decimal_comma else block
-    if notation == (",", True) or not any(map(str.strip, block)):
-        return None
-    try:
-        return np.loadtxt(lines, delimiter=notation.separator, usecols=columns, ndmin=2, comments=None, quotechar='"')
-    except ValueError:
-        return None
-
-
-def read_text(path: Path, decimal_comma: bool = False) -> Contents:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = list(islice(file, HEAD_LINES))
-        if BITS.fullmatch("".join(head).strip()):
-            return _bit_string(path, "".join(chain(head, file)))
-        if any("\0" in line for line in head[-TYPICAL_ROWS:]):
-            raise InputError(f"{path} is not ASCII or UTF-8 text: save it as that or, if it is binary, name its format")
-        notation = _notation(path, head, decimal_comma)
-        rows = [notation.cells(line) for line in head]
-        numeric = [set() if _is_comment(head[at]) else notation.numeric_columns(row) for at, row in enumerate(rows)]
-        first, columns = _layout(path, rows, numeric)
-        table = np.concatenate(list(_blocks(path, chain(head[first:], file), first + 1, columns, notation)))
-    names, units = _headings(rows[:first], columns, notation)
-    if first and (doubt := _doubt_about_heading(rows[first - 1], columns, notation)):
-        warnings.warn(f"{path}, line {first}: {doubt}", stacklevel=1)
-    if len(columns) > len(table) and (len(table) == 1 or not any(names) or len(columns) > MAX_COLUMNS):
-        return Contents(path, "text, in rows", matrix_series("row", table.shape, table.__getitem__))
-    series = [
-        Series.of(name or str(number), _trimmed(values), unit)
-        for number, (name, unit, values) in enumerate(zip(names, units, table.T, strict=True), 1)
-    ]
-    titles = rows[:first] if notation.separator else [re.split("[,;\t]", line) for line in head[:first]]
-    facts = _facts(titles + rows[first:], first, notation)
-    return Contents(path, f"text, data from line {first + 1}", series, facts)
-
-
 def _trimmed(column: NDArray[Any]) -> NDArray[Any]:
     """Without the blanks below a column shorter than its neighbours, and real if it can be."""
     column = column[: len(column) - np.isnan(column[::-1]).argmin()]
     return column if column.imag.any() else column.real
+
+
+def _without_overloads(values: NDArray[Any]) -> NDArray[Any]:
+    """Makes missing samples, in place, of those that the instrument marked as beyond its range."""
+    size = np.abs(values)
+    values[np.isinf(size) | ((size >= OVER_RANGE[0] * (1 - 1e-6)) & (size <= OVER_RANGE[1] * (1 + 1e-6)))] = np.nan
+    return values
+
+
+def _declares_i_and_q(fact: Fact) -> bool:
+    """Tektronix marks such a waveform only by its settings."""
+    return fact.name.startswith("IQ_") or (plain(fact.name), fact.value) == ("waveformtype", "IQ")
+
+
+def _deinterleaved(contents: Contents) -> Contents:
+    """A lone column whose rows are I and Q in turn."""
+    signals = [series for series in contents.series if not series.is_axis]
+    if len(signals) != 1 or np.iscomplexobj(signals[0].read(0, 1)):
+        return contents
+    (rows,) = signals
+    if rows.length % 2:
+        raise InputError(f"{contents.path} holds I and Q in turn, but an odd number of values: {rows.length}")
+    pairs = replace(
+        rows,
+        length=rows.length // 2,
+        fetch=lambda start, stop: np.array(rows.fetch(2 * start, 2 * stop), float).view(complex),
+        sample_rate=rows.sample_rate and rows.sample_rate / 2,
+    )
+    series = [pairs if one is rows else one for one in contents.series]
+    return Contents(contents.path, f"{contents.kind}, I and Q in turn", series)
 
 
 def _bit_string(path: Path, text: str) -> Contents:

@@ -98,3 +98,10 @@ def test_a_refusal_never_advises_raw(name, data, words):
     with pytest.raises(InputError, match=words) as refusal:
         samples(name)
     assert "raw" not in str(refusal.value)
+
+
+def test_raw_values_that_begin_as_a_rigol_file_does_can_still_be_named():
+    np.resize([1, -1, -1, -1], 9000).astype("i1").tofile("a.bin")
+    with pytest.raises(InputError, match="name its own with --format"):
+        samples("a.bin")
+    assert picked("a.bin", form="ri8").length == 9000

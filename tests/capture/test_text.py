@@ -45,6 +45,8 @@ TEXTS = {
     "spaces in a heading": ("Time (ns) CH1 (V)\n" + rows("{ns} {v}\n"), 2.5e8),
     "first time empty": (f"Time (s),Volts\n,{REAL[0]}\n" + rows("{t},{v}\n", 1), 2.5e8),
     "last time empty": ("Time (s),Volts\n" + rows("{t},{v}\n").replace("1.36e-07,", ","), 2.5e8),
+    "wrapped headings": ('"Time\n(ns)","CH1\n(V)"\n' + rows("{ns},{v}\n"), 2.5e8),
+    "wide brackets": ("Time（ns）,CH1\n" + rows("{ns},{v}\n"), 2.5e8),
     "typeset": (rows("{v}\n").replace("-", "−"), None),
     "timestamps": ("when\trx\n" + rows("12:00:{n:02}\t{v}\n"), None),
 }
@@ -162,3 +164,16 @@ def test_memory_is_in_proportion_to_the_values(form):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * 2 * len(IQ) * 10_000
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-", "{} mV"])
+def test_a_column_of_numbers_that_cannot_be_read_is_not_passed_over(form):
+    Path("a.csv").write_text("t,a,b\n" + "".join(f"{n},{form.format(abs(v))},{v}\n" for n, v in enumerate(REAL)))
+    with pytest.raises(InputError, match=r"line 2: .* is not a number"):
+        samples("a.csv")
+
+
+def test_times_are_not_taken_for_the_samples():
+    Path("a.csv").write_text("Time (s),CH1\n" + rows("{t},off\n"))
+    with pytest.raises(InputError, match="only times"):
+        samples("a.csv")

@@ -27,6 +27,12 @@ CODES = (IQ.view(float) * 8).astype("<i2").tobytes()
 LIST = b"LIST\4\0\0\0INFO"
 
 
+@pytest.fixture(autouse=True)
+def large_files_removed(tmp_path):
+    yield
+    (tmp_path / "a.wav").unlink()
+
+
 def write_wav(declared, silence=0, trailer=b""):
     """16-bit I and Q. The silence before the samples is a hole in the file, and takes no room."""
     form = struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 2, 48000, 192000, 4, 16)

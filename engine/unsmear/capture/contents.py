@@ -70,7 +70,8 @@ class Contents:
         if len(likely) == 1:
             return self._joined(likely[0])
         if not likely:
-            raise InputError(f"{self.path} has no other column: it holds {self._choices()}")
+            held = self._choices() if used else "only times"
+            raise InputError(f"{self.path} has no other column of numbers: it holds {held}")
         raise InputError(
             f"{self.path} holds {self._choices()}: pick one with {option} NAME or NUMBER, "
             f"or two as I and Q with {option} A,B"

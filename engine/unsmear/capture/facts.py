@@ -3,12 +3,13 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from unsmear.capture.names import HERTZ, SECONDS, bracketed, folded, plain, words
-from unsmear.capture.series import Series
+from unsmear.capture.series import Scope, Series
 
 # Names as `plain` leaves them.
 RATE_NAMES = {"fs", "samplerate", "samplingrate", "samprate", "samplingfrequency", "samplefrequency"}
@@ -27,7 +28,7 @@ class Fact(NamedTuple):
     name: str
     value: float | str
     unit: str = ""
-    scope: tuple[str, ...] = ()  # as for a series
+    scope: Scope = ()
 
 
 class Figure(NamedTuple):
@@ -35,14 +36,28 @@ class Figure(NamedTuple):
 
     source: str  # its name in the file
     value: float
-    scope: tuple[str, ...]
+    scope: Scope
     rank: int = 0  # within a scope, the lowest is believed
 
 
-def declared_time_unit(facts: Iterable[Fact], scope: tuple[str, ...]) -> str | None:
-    """The unit that the file gives for all its times in a scope."""
-    units = (fact for fact in facts if plain(fact.name) in TIME_UNIT_NAMES and scope[: len(fact.scope)] == fact.scope)
-    return next((folded(fact.value) for fact in units if isinstance(fact.value, str) and fact.value.strip()), None)
+def time_units(facts: Iterable[Fact]) -> dict[Scope, str]:
+    """The units that the file gives for all the times in a scope."""
+    named = (fact for fact in facts if plain(fact.name) in TIME_UNIT_NAMES)
+    return {fact.scope: folded(fact.value) for fact in named if isinstance(fact.value, str) and fact.value.strip()}
+
+
+def outward(scope: Scope) -> list[Scope]:
+    """A scope and those around it, innermost first.
+
+    >>> outward(("run", "rx"))
+    [('run', 'rx'), ('run',), ()]
+    """
+    return [scope[:depth] for depth in range(len(scope), -1, -1)]
+
+
+def unit_in(scope: Scope, units: Mapping[Scope, str]) -> str | None:
+    """The innermost of `units` that holds in a scope."""
+    return next(filter(None, map(units.get, outward(scope))), None)
 
 
 def sample_rates(facts: Sequence[Fact]) -> list[Figure]:
@@ -51,12 +66,12 @@ def sample_rates(facts: Sequence[Fact]) -> list[Figure]:
     >>> [rate.value for rate in sample_rates([Fact("Fs_MHz", 2), Fact("Sample Interval", 0.5, "ms"), Fact("N", 9)])]
     [2000000.0, 2000.0]
     """
-    rates = []
+    rates, units = [], time_units(facts)
     for fact, value in _positive(facts):
         if (unit := _unit_if_named(fact, RATE_NAMES)) is not None and unit in HERTZ:
             rates.append(_figure(fact, value * HERTZ[unit], rank=1))
         elif (unit := _unit_if_named(fact, INTERVAL_NAMES)) is not None and (
-            seconds := SECONDS.get(unit or declared_time_unit(facts, fact.scope) or "s")
+            seconds := SECONDS.get(unit or unit_in(fact.scope, units) or "s")
         ):
             rates.append(_figure(fact, 1 / (value * seconds), rank=2))
     return rates
@@ -67,35 +82,52 @@ def samples_per_symbol(facts: Sequence[Fact]) -> list[Figure]:
     return [_figure(fact, value) for fact, value in _positive(facts) if plain(fact.name) in SPS_NAMES]
 
 
-def figure_for(series: Series, figures: Sequence[Figure], others: Sequence[Series], path: Path) -> float | None:
-    """The figure beside the series; failing that, one in a struct of settings beside it; then the same further out.
+class Figures:
+    """A file's figures for one quantity, and which of them holds for each of its signals.
 
-    >>> figures = [Figure("tx.Fs", 1e6, ("tx",)), Figure("setup.Fs", 2e6, ("setup",))]
-    >>> figure_for(Series("rx", 100, None), figures, [], Path("a.mat"))
+    >>> rx = Series("rx", 100, None)
+    >>> rates = Figures([Figure("tx.Fs", 1e6, ("tx",)), Figure("setup.Fs", 2e6, ("setup",))], [rx], Path("a.mat"))
+    >>> rates.of(rx)
     2000000.0
     """
-    for depth in range(len(series.scope), -1, -1):
-        scope = series.scope[:depth]
-        within = [figure for figure in figures if figure.scope[:depth] == scope]
-        found = [figure for figure in within if figure.scope == scope] or [
-            figure for figure in within if not _is_about_another(figure.scope, depth, series, others)
-        ]
-        if not found:
-            continue
-        best = min(found, key=lambda figure: figure.rank)
-        for rival in found:
+
+    def __init__(self, figures: Iterable[Figure], signals: Iterable[Series], path: Path) -> None:
+        self._path = path
+        self._within = defaultdict[Scope, list[Figure]](list)
+        self._longest = defaultdict[Scope, int](int)
+        for figure in figures:
+            for scope in outward(figure.scope):
+                self._within[scope].append(figure)
+        for signal in signals:
+            for scope in outward(signal.scope):
+                self._longest[scope] = max(self._longest[scope], signal.length)
+
+    def of(self, series: Series, own: Sequence[Figure] = ()) -> float | None:
+        """The figure beside the series; failing that, one in a struct of settings beside it; then the same further out.
+
+        `own` are further figures, for this series alone.
+        """
+        for scope in outward(series.scope):
+            found = [figure for figure in (*own, *self._within[scope]) if figure.scope == scope] or [
+                figure for figure in self._within[scope] if not self._is_about_another(figure, len(scope), series)
+            ]
+            if found:
+                return self._agreed(found)
+        return None
+
+    def _is_about_another(self, figure: Figure, depth: int, series: Series) -> bool:
+        if self._longest[figure.scope[: depth + 1]] * SIGNAL_SHARE >= series.length:
+            return True
+        return any(TRANSMITTER.match(word) for name in figure.scope[depth:] for word in words(name))
+
+    def _agreed(self, figures: list[Figure]) -> float | None:
+        best = min(figures, key=lambda figure: figure.rank)
+        for rival in figures:
             if rival.rank == best.rank and not math.isclose(rival.value, best.value, rel_tol=AGREEMENT):
-                warnings.warn(f"{path}: {best.source} and {rival.source} disagree, so neither is used", stacklevel=1)
+                doubt = f"{best.source} and {rival.source} disagree, so neither is used"
+                warnings.warn(f"{self._path}: {doubt}", stacklevel=1)
                 return None
         return best.value
-    return None
-
-
-def _is_about_another(scope: tuple[str, ...], depth: int, series: Series, others: Sequence[Series]) -> bool:
-    if any(TRANSMITTER.match(word) for name in scope[depth:] for word in words(name)):
-        return True
-    holder = scope[: depth + 1]
-    return any(other.scope[: depth + 1] == holder and other.length * SIGNAL_SHARE >= series.length for other in others)
 
 
 def _positive(facts: Iterable[Fact]) -> list[tuple[Fact, float]]:

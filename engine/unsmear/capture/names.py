@@ -56,13 +56,13 @@ def words(name: str) -> list[str]:
     >>> words("rxTime_?s (CH1)")
     ['rx', 'time', '?s']
     """
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", BRACKETS.sub(" ", name))
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", BRACKETS.sub(" ", unicodedata.normalize("NFKC", name)))
     return re.findall(r"[^\s_/.,:;=#\"-]+", folded(spaced))
 
 
 def bracketed(name: str) -> list[str]:
     """What a name has in brackets, which is usually its unit."""
-    return [folded(inside) for inside in BRACKETS.findall(name)]
+    return [inside.strip() for inside in BRACKETS.findall(folded(name))]
 
 
 def is_time(name: str, unit: str = "") -> bool:

@@ -15,6 +15,8 @@ MAX_COLUMNS = 1024  # a wider matrix is an image or a batch, not a list of chann
 LONGEST_GAPS = 2**20  # values
 LONGEST_GAPS_SHARE = 10  # times the values that were recorded
 
+Scope = tuple[str, ...]  # the structs or groups that hold something, outermost first
+
 
 @dataclass(frozen=True)
 class Series:
@@ -29,7 +31,7 @@ class Series:
     length: int
     fetch: Callable[[int, int], NDArray[Any]]  # start < stop, both in range
     unit: str = ""
-    scope: tuple[str, ...] = ()  # the structs or groups that hold it, outermost first
+    scope: Scope = ()
     is_axis: bool = False  # times or row numbers
     sample_rate: float | None = None  # in hertz
     samples_per_symbol: float | None = None
@@ -55,7 +57,7 @@ class Series:
 
 
 def matrix_series(
-    name: str, shape: Sequence[int], index: Callable[[tuple[Any, ...]], NDArray[Any]], scope: tuple[str, ...] = ()
+    name: str, shape: Sequence[int], index: Callable[[tuple[Any, ...]], NDArray[Any]], scope: Scope = ()
 ) -> list[Series]:
     """A vector, or each channel of a matrix, whose longer side is time. `index` subscripts the array.
 

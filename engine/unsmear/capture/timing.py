@@ -1,6 +1,7 @@
 """Gives each series its sample rate, and makes its samples evenly spaced if a column of times says they are not."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear.capture.facts import Fact, Figure, declared_time_unit, figure_for, sample_rates, samples_per_symbol
+from unsmear.capture.facts import Fact, Figure, Figures, outward, sample_rates, samples_per_symbol, time_units, unit_in
 from unsmear.capture.names import SECONDS, is_time, time_unit
-from unsmear.capture.series import Series, Stretch, spread_out
+from unsmear.capture.series import Scope, Series, Stretch, spread_out
 
 HEAD = 4096  # values that show whether a series could be times
 NEARLY_ALL = 0.9
@@ -22,6 +23,7 @@ FEW_STEPS = 16  # sizes of step that such rounding gives
 ON_GRID = 0.25  # of a step: how far from a whole number of steps a gap may be
 MOST_GROWTH = 8  # resampling multiplies the samples by no more than this
 SURELY_TIMES = 32  # a first column that rises for this long, at any pace, is no signal
+RESAMPLED = "resampled to even steps"
 
 Times = NDArray[np.float64]
 
@@ -52,43 +54,46 @@ def timed(
     >>> volts.sample_rate, volts.read(0, 7).tolist(), remarks
     (1000.0, [1.0, 1.0, 1.0, nan, nan, 1.0, 1.0], ['with gaps in time'])
     """
-    axes = {}
+    axes: dict[Scope, dict[int, Axis]] = {one.scope: {} for one in series}
+    lengths, units = Counter(one.length for one in series), time_units(facts)
     for at, one in enumerate(series):
-        has_company = len(series) > 1 if is_table else sum(other.length == one.length for other in series) > 1
-        if has_company and (axis := _axis(one, facts, is_first=not at if is_table else one.name.endswith(":1"))):
-            axes[at] = axis
-    rates, per_symbol = sample_rates(facts), samples_per_symbol(facts)
-    signals = [one for at, one in enumerate(series) if at not in axes]
+        has_company = (len(series) > 1 or is_time(one.name, one.unit)) if is_table else lengths[one.length] > 1
+        if has_company and (axis := _axis(one, units, is_first=not at if is_table else one.name.endswith(":1"))):
+            axes[one.scope][at] = axis
+    signals = [one for at, one in enumerate(series) if at not in axes[one.scope]]
+    rates, per_symbol = (Figures(given(facts), signals, path) for given in (sample_rates, samples_per_symbol))
     done, remarks = [], []
     for at, one in enumerate(series):
-        if at in axes:
+        if at in axes[one.scope]:
             done.append(replace(one, is_axis=True))
             continue
         axis = _axis_for(one, at, axes, is_table)
-        own = [Figure(axis.series.name, axis.rate, axis.series.scope)] if axis and axis.rate else []
-        remark = axis.spacing.remark if axis else ""
-        # A stated rate is not that of resampled values.
-        rate = figure_for(one, own + ([] if remark.startswith("resampled") else rates), signals, path)
+        if axis and axis.spacing.remark == RESAMPLED:  # a stated rate is not that of these values
+            rate = axis.rate
+        else:
+            rate = rates.of(one, [Figure(axis.series.name, axis.rate, axis.series.scope)] if axis and axis.rate else [])
         if axis and not rate and is_time(axis.series.name) and (unit := time_unit(axis.series.name, axis.series.unit)):
             warnings.warn(f"{path}: times in {unit!r} give no sample rate: the unit is not known", stacklevel=1)
-        one = replace(one, sample_rate=rate, samples_per_symbol=figure_for(one, per_symbol, signals, path))
+        one = replace(one, sample_rate=rate, samples_per_symbol=per_symbol.of(one))
         done += axis.spacing.evened(one) if axis else [one]
-        remarks += [remark] if remark and remark not in remarks else []
-    return done, remarks
+        remarks += [axis.spacing.remark] if axis and axis.spacing.remark else []
+    return done, list(dict.fromkeys(remarks))
 
 
-def _axis_for(series: Series, at: int, axes: dict[int, Axis], is_table: bool) -> Axis | None:
+def _axis_for(series: Series, at: int, axes: dict[Scope, dict[int, Axis]], is_table: bool) -> Axis | None:
     """Of the axes beside or around a series, the innermost; then times before row numbers; then the nearest before."""
-    fitting = [
-        (len(axis.series.scope), bool(axis.rate), place < at, -abs(place - at), place)
-        for place, axis in axes.items()
-        if (axis.series.length == series.length or is_table)
-        and series.scope[: len(axis.series.scope)] == axis.series.scope
-    ]
-    return axes[max(fitting)[-1]] if fitting else None
+    for scope in outward(series.scope):
+        fitting = {
+            (bool(axis.rate), place < at, -abs(place - at)): axis
+            for place, axis in axes.get(scope, {}).items()
+            if is_table or axis.series.length == series.length
+        }
+        if fitting:
+            return fitting[max(fitting)]
+    return None
 
 
-def _axis(series: Series, facts: Sequence[Fact], is_first: bool) -> Axis | None:
+def _axis(series: Series, units: dict[Scope, str], is_first: bool) -> Axis | None:
     """A series as times or row numbers, if that is what it is."""
     head, is_named = series.read(0, HEAD), is_time(series.name, series.unit)
     if head.dtype.kind not in "fiu" or not _rises(head := head[np.isfinite(head)], NEARLY_ALL if is_named else 1):
@@ -101,7 +106,7 @@ def _axis(series: Series, facts: Sequence[Fact], is_first: bool) -> Axis | None:
         if not (is_named or (is_sure and _rises(times, 1))):
             return None
         spacing = _even(times) or _uneven(times)
-    unit = time_unit(series.name, series.unit) or declared_time_unit(facts, series.scope)
+    unit = time_unit(series.name, series.unit) or unit_in(series.scope, units)
     seconds = SECONDS.get(unit) if unit else None if is_whole else 1  # whole numbers with no unit only count rows
     return Axis(series, spacing, float(1 / (spacing.step * seconds)) if seconds else None)
 
@@ -185,4 +190,4 @@ def _resampling(times: Times, usual_step: float) -> Spacing:
         parts = spread_out(series, [Stretch(int(start), None) for start in starts])
         return [resampled(part, run) for part, run in zip(parts, runs, strict=False)]
 
-    return Spacing(step, evened, "resampled to even steps")
+    return Spacing(step, evened, RESAMPLED)

@@ -87,7 +87,7 @@ def read(path: str | Path, format_name: str | None = None, option: str = "format
         if shown:
             warnings.warn(f"{path} is a {shown} file, and {option} {name} reads its header as samples", stacklevel=1)
         return read_raw(path, form)
-    if name not in READERS:
+    if is_guessed := name not in READERS:
         name = _likely_format(path, head, option)
     try:
         return READERS[name](path)
@@ -95,7 +95,8 @@ def read(path: str | Path, format_name: str | None = None, option: str = "format
         raise
     except Exception as error:  # each library has its own ways to refuse a damaged file
         reason = str(error).partition("\n")[0] or type(error).__name__
-        raise InputError(f"{path} cannot be read as {name}: {reason}") from error
+        doubt = f". If it only looks like that format, name its own with {option}" * is_guessed
+        raise InputError(f"{path} cannot be read as {name}: {reason}{doubt}") from error
 
 
 def _matching(signatures: dict[str, bytes], head: bytes) -> str | None:

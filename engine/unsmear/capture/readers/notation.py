@@ -14,6 +14,9 @@ from unsmear import InputError
 TYPICAL_ROWS = 21  # the head's last rows, which are taken to be data
 MISSING = re.compile(r"n/?a|null|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)|-?1\.#(IND|QNAN|INF)0*", re.IGNORECASE)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# Meant as numbers, so their column is not one of labels to pass over: (0.5), 0.5- and 0.5 mV.
+SIGNED_ODDLY = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
+WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)? ?([mµμunk]?[VAW]|dBm?|%)")
 SPACED_COMPLEX = re.compile(r" ([-+]) (?=[\d.,]+(?:[eE][-+]?\d+)?[ij]\b)")  # as MATLAB prints 1 + 2i
 
 
@@ -65,8 +68,12 @@ class Notation(NamedTuple):
             return None
 
     def numeric_columns(self, row: list[str]) -> set[int]:
-        """The positions of a row's numbers."""
-        return {column for column, cell in enumerate(row) if self.number(cell) is not None}
+        """The positions of a row's numbers, and of cells that are meant as numbers but cannot be read."""
+        return {
+            column
+            for column, cell in enumerate(row)
+            if self.number(cell) is not None or SIGNED_ODDLY.fullmatch(cell) or (column and WITH_UNIT.fullmatch(cell))
+        }
 
     def table(self, lines: list[str], columns: list[int]) -> NDArray[Any] | None:
         """(rows, columns) at NumPy's speed, if the lines hold nothing but numbers and empty cells."""

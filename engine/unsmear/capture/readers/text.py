@@ -24,6 +24,7 @@ from unsmear.capture.readers.raw import read_bytes
 from unsmear.capture.series import MAX_COLUMNS, Series, matrix_series
 
 HEAD_LINES = 1000  # titles and headers must end within these
+WRAPPED_LINES = 32
 BLOCK_LINES = 16384
 SHORTEST_SIDE_COLUMN = 16  # fewer numbers beside the data are settings, not a short column of training
 BITS = re.compile(r"[01]{9,}(\s+[01]+)*")
@@ -37,7 +38,7 @@ ENCODING_BYTES = 2**16
 def read_text(path: Path, decimal_comma: bool = False) -> Contents:
     """Each column is a series, or each row if there are more columns than rows."""
     with path.open(encoding=_encoding(path), errors="replace") as file:
-        head = list(islice(file, HEAD_LINES))
+        head = _unwrapped(list(islice(file, HEAD_LINES)))
         if BITS.fullmatch("".join(head).strip()):
             return _bit_string(path, "".join(chain(head, file)))
         if any("\0" in line for line in head[-TYPICAL_ROWS:]):
@@ -66,6 +67,16 @@ def _encoding(path: Path) -> str:
     import chardet
 
     return chardet.detect(read_bytes(path, 0, ENCODING_BYTES), include_encodings=ENCODINGS)["encoding"] or "utf-8"
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """Joins a row whose quoted cells hold line breaks, as a spreadsheet's headings may. Line numbers stay."""
+    for at in range(len(lines)):
+        if lines[at].count('"') % 2 and re.search(r'(^|[,;\t])"[^"]*$', lines[at]):
+            ends = (end for end in range(at + 1, min(at + WRAPPED_LINES, len(lines))) if lines[end].count('"') % 2)
+            if end := next(ends, None):
+                lines[at : end + 1] = ["\n"] * (end - at) + ["".join(lines[at:end]).replace("\n", " ") + lines[end]]
+    return lines
 
 
 def _layout(path: Path, rows: list[list[str]], numeric: list[set[int]]) -> tuple[int, list[int]]:

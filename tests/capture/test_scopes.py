@@ -57,7 +57,22 @@ def tektronix(codes, frames=1, settings=()):
     return header + bytes(24 * extra) + curve * extra + codes.tobytes() + trailer
 
 
-FILES = {"a.bin": keysight(REAL), "a.trc": lecroy(), "trace.000": lecroy(), "a.isf": isf(), "a.wfm": tektronix(CODES)}
+def siglent():
+    """Revision 1, which has no signature. A division is 25 codes, and a magnitude of 8 means no prefix."""
+    header = bytearray(2048)
+    struct.pack_into("<I12xdI", header, 0, 1, 25 / 8, 8)
+    struct.pack_into("<IdI", header, 244, len(CODES), 2, 11)
+    return header + (CODES + 128).astype("u1").tobytes()
+
+
+FILES = {
+    "a.bin": keysight(REAL),
+    "siglent.bin": siglent(),
+    "a.trc": lecroy(),
+    "trace.000": lecroy(),
+    "a.isf": isf(),
+    "a.wfm": tektronix(CODES),
+}
 
 
 @pytest.mark.parametrize("name", FILES)

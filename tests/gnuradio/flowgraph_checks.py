@@ -1,11 +1,13 @@
 """Tests in real flowgraphs. test_gnuradio.py runs them, under a Python that has both GNU Radio and unsmear."""
 
+import gc
 import os
 import re
 import runpy
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import httpx
@@ -116,6 +118,50 @@ def test_tagged_bursts_with_gaps_of_any_length():
     assert max(payload_errors(sink, "train", rows)) < 0.005
 
 
+def short_bursts(training, length, gap, count=12):
+    """QPSK bursts with no more than `gap` symbols between them, each with its own gain, phase and timing."""
+    rng = np.random.default_rng(training)
+    rows = rng.integers(4, size=(count, length))
+    rows[:, :training] = rows[0, :training]
+    starts = 50 + np.cumsum(rng.uniform(gap / 2, gap, count)) + length * np.arange(count)
+    samples = rng.normal(0, 0.08, (2 * (int(starts[-1]) + length + 20), 2)) @ [1, 1j]
+    for row, start in zip(rows, starts, strict=True):
+        values, first = np.r_[simulate.link("qpsk", symbols=row).samples, np.zeros(10)], int(start) - 10
+        burst = simulate.link("qpsk", values=values, taps=(1, 0.4j), samples_per_symbol=2, delay=start - first).samples
+        samples[2 * first : 2 * first + len(burst)] += burst * rng.uniform(0.7, 1.4) * np.exp(2j * np.pi * rng.random())
+    return rows, samples, np.round(2 * starts)
+
+
+@pytest.mark.parametrize(("training", "length", "gap"), [(16, 60, 8), (32, 132, 4), (32, 132, 40), (64, 400, 60)])
+def test_short_bursts_close_together(training, length, gap):
+    rows, samples, starts = short_bursts(training, length, gap)
+    (sink,) = run(
+        Equalizer("qpsk", 2, training_sequence=rows[0, :training], training_start_tag="train"), samples, starts
+    )
+    marks = tags_of(sink, "train")
+    assert [sample for _, sample in marks] == list(starts)
+    for (at, _), row in zip(marks, rows, strict=True):
+        assert np.sum(sink.data()[at + training : at + length] != row[training:]) <= 1
+    # Samples that were equalized twice show in neither the output's length nor its tags.
+    assert abs(len(sink.data()) - len(samples) / 2) <= len(rows)
+    found = tags_of(sink, "burst")
+    assert len(found) > len(rows) / 2
+    for at, burst in found:
+        assert burst["index"] == at and abs(burst["position"] - dict(marks)[at]) < 2
+
+
+def test_short_bursts_are_the_same_on_a_server_and_for_any_buffer_size(server):
+    rows, samples, starts = short_bursts(32, 132, 20)
+    settings = {"training_sequence": rows[0, :32], "training_start_tag": "train", "outputs": ["llrs"]}
+    remote = Equalizer("qpsk", 2, url=server.url, **settings)
+    (there,) = run(remote, samples, starts, ["llrs"])
+    remote.close()
+    (here,) = run(Equalizer("qpsk", 2, **settings), samples, starts, ["llrs"], most_items=37)
+    assert here.data() == there.data()
+    for key in ("train", "burst", "locked"):
+        assert tags_of(here, key) == tags_of(there, key)
+
+
 def test_a_preamble_is_found_without_tags():
     rows = frames(4, 1500)
     samples, starts = bursts(rows, [300.2, 2500.7, 20.4, 700.5])
@@ -157,6 +203,75 @@ def test_symbols_and_llrs_agree_with_the_stock_decoders(points):
     assert np.array_equal(np.sign(llrs.data()).reshape(-1, bits)[payload], np.sign(stock_soft))
     assert np.std((equalized.data() - clean)[payload]) < 0.1
     assert tags_of(llrs, "locked") == [(at * bits, locked) for at, locked in tags_of(symbols, "locked")]
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        digital.psk_constellation(8),
+        digital.psk_constellation(16),
+        digital.psk_constellation(8, differential=False),
+        digital.qam_constellation(16, differential=False),
+        digital.constellation_qpsk(),
+        digital.constellation_calcdist([-1 - 1j, -1 + 1j, 1 + 1j, 1 - 1j], [1, 2, 3, 0], 4, 1).base(),
+    ],
+)
+def test_llrs_give_the_bits_that_the_stock_modulator_sent(points):
+    data, width = np.random.default_rng(0).integers(256, size=1500, dtype=np.uint8), points.bits_per_symbol()
+    sent = np.unpackbits(data).reshape(-1, width)
+    graph, on_air = gr.top_block(), blocks.vector_sink_c()
+    graph.connect(blocks.vector_source_b(data), digital.generic_mod(points, False, 4), on_air)
+    graph.run()
+    chunks = sent[:300] @ 2 ** np.arange(width)[::-1]
+    preamble = np.array(points.pre_diff_code())[chunks] if points.apply_pre_diff_code() else chunks
+    block = Equalizer(points, 4, outputs=["llrs"], training_sequence=preamble)
+    (llrs,) = run(block, np.array(on_air.data()), outputs=["llrs"])
+    assert np.array_equal(np.reshape(llrs.data(), (-1, width))[300:2500] > 0, sent[300:2500])
+
+
+def test_a_flowgraph_keeps_the_block_alive_and_no_longer(server):
+    def build():
+        """Inside a block of the user's that nothing refers to either."""
+        outer = gr.hier_block2("outer", gr.io_signature(1, 1, gr.sizeof_gr_complex), gr.io_signature(1, 1, 1))
+        block = Equalizer("qpsk", training_sequence=link.symbols[:100], burst_length=3000, url=server.url)
+        outer.connect(outer, block, outer)
+        graph.connect(blocks.vector_source_c(link.samples), outer, sink)
+        return weakref.ref(block._sink)
+
+    def collect():
+        gc.collect()
+        Equalizer("qpsk")  # making a block lets go of those that have gone
+        gc.collect()
+
+    link, graph, sink = simulate.link("qpsk", 3000, snr_db=20), gr.top_block(), blocks.vector_sink_b()
+    half = build()
+    collect()
+    graph.run()
+    assert np.array_equal(sink.data()[100:], link.symbols[100:])
+    graph = None
+    collect()
+    assert half() is None
+    with unsmear_client.Sessions(server.url) as sessions:
+        assert sessions.list() == []
+
+
+def test_a_block_can_be_swapped_in_a_running_flowgraph():
+    source = blocks.vector_source_c(simulate.link("qpsk", 4000, snr_db=20).samples, True)
+    graph, sink = gr.top_block(), blocks.probe_signal_b()
+    graph.connect(source, Equalizer("qpsk"), sink)
+    graph.start()
+    for _ in range(3):
+        graph.lock()
+        graph.disconnect_all()
+        gc.collect()
+        graph.connect(source, Equalizer("qpsk"), sink)
+        graph.unlock()
+        goal, deadline = sink.nitems_read(0) + 20_000, time.monotonic() + 60
+        while sink.nitems_read(0) < goal:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    graph.stop()
+    graph.wait()
 
 
 def test_a_server_and_any_buffer_size_give_the_same_output(server):

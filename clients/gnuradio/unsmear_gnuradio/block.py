@@ -15,6 +15,7 @@ from unsmear import Config, Constellation, InputError
 from unsmear.capture.backend import Backend
 from unsmear.config import Frame, are_indices, as_complex
 from unsmear.inputs import as_labels
+from unsmear_gnuradio import lifetime
 from unsmear_gnuradio.feeder import Feeder
 from unsmear_gnuradio.halves import Handover, Port, Sink, Source
 
@@ -71,21 +72,22 @@ class Equalizer(gr.hier_block2):  # type: ignore[misc]
 
         input_size = np.dtype(INPUT_TYPES[input_type]).itemsize
         sizes = [np.dtype(port.dtype).itemsize for port in ports.values()]
-        super().__init__("unsmear", gr.io_signature(1, 1, input_size), gr.io_signature.makev(*[len(sizes)] * 2, sizes))
-        # Closed with the block, not in `stop`, which also runs when a flowgraph is only being reconfigured.
-        session = ExitStack()
-        self.close = weakref.finalize(self, session.close)
+        signatures = gr.io_signature(1, 1, input_size), gr.io_signature.makev(len(sizes), len(sizes), sizes)
+        super().__init__(lifetime.unique_name("unsmear"), *signatures)
+        handover, session = Handover(), ExitStack()
+        # Closed with the halves, not in `stop`, which also runs when a flowgraph is only being reconfigured.
+        self.close = weakref.finalize(handover, session.close)
         equalizer: Backend
         if url:
-            name, wanted = session_name or None, [*ports, "locked"]
+            name, wanted = session_name or None, [*ports, "locked", *(["symbols"] if training_start_tag else [])]
             remote = unsmear_client.connect(url, name=name, temporary=not name, outputs=wanted, **dict(config))
             equalizer = session.enter_context(remote)
         else:
             unsmear.warm_up()  # now, not while a radio is overflowing
             equalizer = unsmear.Equalizer(config)
-        handover = Handover()
         self._sink = Sink(INPUT_TYPES[input_type], Feeder(equalizer, training), training_start_tag, outputs, handover)
         self._source = Source(ports, handover)
+        lifetime.keep(self, (self._sink, self._source))
         self.connect(self, self._sink)
         for number in range(len(ports)):
             self.connect((self._source, number), (self, number))
@@ -97,14 +99,17 @@ class Equalizer(gr.hier_block2):  # type: ignore[misc]
 
 
 def _points_and_bits(constellation: Any) -> dict[str, Any]:
-    """A GNU Radio constellation keeps the symbol numbers and the bits that its own decoders give."""
+    """A GNU Radio constellation keeps its symbol numbers, and each point gets the bits that are sent as it."""
     if not isinstance(constellation, digital.constellation):
         return {"constellation": constellation}
     if constellation.dimensionality() != 1:
         raise InputError(f"a symbol must be one point, not the {constellation.dimensionality()} of this constellation")
     points = constellation.points()
-    labels = constellation.pre_diff_code() if constellation.apply_pre_diff_code() else range(len(points))
-    return {"constellation": points, "bit_labels": list(labels)}
+    code = constellation.pre_diff_code() if constellation.apply_pre_diff_code() else range(len(points))
+    if sorted(code) != list(range(len(points))):
+        raise InputError(f"the constellation's symbol map must name each of its points once, not {list(code)}")
+    # The modulator sends bits b as point code[b], so the labels are the code's inverse.
+    return {"constellation": points, "bit_labels": np.argsort(code)}
 
 
 def _ports(outputs: Sequence[str], points: Constellation, sample_type: type[np.generic]) -> dict[str, Port]:

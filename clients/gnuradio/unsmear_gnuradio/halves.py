@@ -54,12 +54,13 @@ class Sink(gr.sync_block):  # type: ignore[misc]
     ) -> None:
         super().__init__("unsmear_input", [dtype], None)
         self.error: Exception | None = None
+        self.running = False
         self._feeder, self._tag_key, self._outputs, self._handover = feeder, tag_key, outputs, handover
         self._marks: deque[Mark] = deque()
         self._locked: bool | None = None
 
     def start(self) -> bool:
-        self._handover.input_ended = False
+        self.running, self._handover.input_ended = True, False
         return True
 
     def work(self, inputs: list[NDArray[Any]], _: list[NDArray[Any]]) -> int:
@@ -78,6 +79,7 @@ class Sink(gr.sync_block):  # type: ignore[misc]
         with self._handover.changed:
             self._handover.input_ended = True
             self._handover.changed.notify_all()
+        self.running = False
         return True
 
     def _hand_over(self, events: Iterable[Result | Mark]) -> None:
@@ -111,16 +113,17 @@ class Source(gr.basic_block):  # type: ignore[misc]
     def __init__(self, ports: Mapping[str, Port], handover: Handover) -> None:
         super().__init__("unsmear_output", None, [port.dtype for port in ports.values()])
         self._widths, self._handover = [port.width for port in ports.values()], handover
+        self.running = False
         self._taken = 0  # symbols of the oldest batch
         self.set_output_multiple(max(self._widths))
         self.set_blkd_input_timer_value(1)  # ms of sleep after a call that produced nothing; it has waited already
 
     def start(self) -> bool:
-        self._handover.output_ended = False
+        self.running, self.running, self._handover.output_ended = False, True, False
         return True
 
     def stop(self) -> bool:
-        self._handover.output_ended = True
+        self.running, self._handover.output_ended = False, True
         return True
 
     def general_work(self, _: list[NDArray[Any]], outputs: list[NDArray[Any]]) -> int:

@@ -3,7 +3,6 @@
 import math
 import re
 import time
-from collections.abc import Collection
 from typing import Annotated
 
 import sqlalchemy as sql
@@ -43,29 +42,43 @@ class Listing(BaseModel):
     live: int  # of those found
 
 
+class _Presence:
+    """Which sessions are in use, as this process can tell now."""
+
+    def __init__(self, service: Sessions) -> None:
+        self._connected = [live.id for live in service.live.values() if live.connected]
+        self._since = time.time() - LIVE_SECONDS - service.settings.checkpoint_seconds
+
+    def conditions(self, connection: sql.Connection) -> tuple[Condition, Condition]:
+        """Whether a session is known to be connected, and whether it is streaming."""
+        recent = sessions.c.updated_at > self._since
+        if connection.dialect.name == "sqlite":
+            connected = sessions.c.id.in_(self._connected)
+            return connected, connected & recent
+        # There may be replicas, which must all give one answer, and so go by the store alone. A session that has just
+        # been made or reset is recent too, but has had neither a client nor a request.
+        advanced = sql.exists().where(checkpoints.c.session == sessions.c.id, checkpoints.c.seq > 0)
+        streaming = recent & (sessions.c.client.is_not(None) | advanced)
+        return streaming, streaming
+
+
 async def find(service: Sessions, owner: str, wanted: Search) -> Listing:
-    connected = [live.id for live in service.live.values() if live.connected and live.owner == owner]
-    streaming = _streaming(service)
-    return await service.store.run(lambda connection: _find(connection, owner, wanted, streaming, connected))
+    presence = _Presence(service)
+    return await service.store.run(lambda connection: _find(connection, owner, wanted, presence))
 
 
 async def is_streaming(service: Sessions, session_id: str) -> bool:
-    query = sql.select(_streaming(service)).where(sessions.c.id == session_id)
-    return bool(await service.store.run(lambda connection: connection.scalar(query)))
+    presence = _Presence(service)
+
+    def ask(connection: sql.Connection) -> bool:
+        _, streaming = presence.conditions(connection)
+        return bool(connection.scalar(sql.select(streaming).where(sessions.c.id == session_id)))
+
+    return await service.store.run(ask)
 
 
-def _streaming(service: Sessions) -> Condition:
-    """Told from the store, which every replica sees. A session that was just made or reset is recent, but unused."""
-    recent = sessions.c.updated_at > time.time() - LIVE_SECONDS - service.settings.checkpoint_seconds
-    advanced = sql.exists().where(checkpoints.c.session == sessions.c.id, checkpoints.c.seq > 0)
-    return recent & (sessions.c.client.is_not(None) | advanced)
-
-
-def _find(
-    connection: sql.Connection, owner: str, wanted: Search, streaming: Condition, connected: Collection[str]
-) -> Listing:
-    # Replicas know only their own connections, so a list that used them would change with the one that answers.
-    connected = connected if connection.dialect.name == "sqlite" else ()
+def _find(connection: sql.Connection, owner: str, wanted: Search, presence: _Presence) -> Listing:
+    connected, streaming = presence.conditions(connection)
     owned = sessions.c.owner == owner
     matches = sql.and_(owned, *map(_mentions, wanted.search.split()), _labelled(wanted.label))
     total = connection.execute(sql.select(sql.func.count()).where(owned)).scalar_one()
@@ -73,14 +86,14 @@ def _find(
     found, live = connection.execute(counts).one()
     pages = max(1, math.ceil(found / PAGE_SIZE))
     page = min(wanted.page, pages)
-    rank = sql.case((streaming, 0), (sessions.c.id.in_(connected), 1), else_=2)
+    rank = sql.case((streaming, 0), (connected, 1), else_=2)
     # Live sessions keep the order of their creation, or they would swap places at every checkpoint.
     newness = sql.case((streaming, sessions.c.created_at), else_=sessions.c.updated_at * 1e6)
-    query = sql.select(sessions, streaming.label("streaming")).where(matches)
+    query = sql.select(sessions, connected.label("connected"), streaming.label("streaming")).where(matches)
     query = query.order_by(rank, newness.desc(), sessions.c.id).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)
     stored, now = connection.execute(query).all(), time.time()
     rows = [
-        Row(session=session, connected=row.id in connected, streaming=row.streaming, idle_seconds=now - row.updated_at)
+        Row(session=session, connected=row.connected, streaming=row.streaming, idle_seconds=now - row.updated_at)
         for row, session in zip(stored, described(connection, stored), strict=True)
     ]
     return Listing(rows=rows, page=page, pages=pages, total=total, found=found, live=live)

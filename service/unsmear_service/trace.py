@@ -3,23 +3,22 @@
 import math
 import time
 from collections import deque
-from collections.abc import Sized
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from unsmear import Constellation, Result, Stats
+from unsmear import Config, Result, Stats
 
 SHOWN = 2048  # the newest samples, and symbols, in one view
 MAX_FRAMES = 64
 MAX_GAPS = 64  # in one view; a chart could not tell more apart
 MAX_POSTERIORS = 2**23  # of one frame: 32 MiB
-RATING_SHARE = 0.015  # of a core, for reading posteriors, which can cost more than the equalizer does
+RATING_SHARE = 0.01  # of a core, for reading posteriors, which can cost more than the equalizer does
 RATING_CREDIT_SECONDS = 2  # unused time that may be saved up, for a stream that comes in spurts
 
-Part = TypeVar("Part", bound=Sized)
+Part = TypeVar("Part")
 
 
 class Totals(BaseModel):
@@ -50,23 +49,28 @@ class _Newest(Generic[Part]):
     """The fewest parts that hold the last SHOWN values, uncopied."""
 
     def __init__(self) -> None:
-        self.parts: deque[Part] = deque()
-        self._size = 0
+        self._parts: deque[tuple[int, Part]] = deque(maxlen=MAX_FRAMES)  # each with the count of values up to its end
+        self._count = 0
 
-    def add(self, part: Part) -> None:
-        if size := len(part):
-            self.parts.append(part)
-            self._size += size
-            while self._size - len(self.parts[0]) >= SHOWN or len(self.parts) > MAX_FRAMES:
-                self._size -= len(self.parts.popleft())
+    def add(self, part: Part, size: int) -> None:
+        if size:
+            self._count += size
+            self._parts.append((self._count, part))
+            while self._count - self._parts[0][0] >= SHOWN:
+                self._parts.popleft()
+
+    def parts(self) -> list[Part]:
+        return [part for _, part in self._parts]
 
 
 class Trace:
     """Counts lock for every symbol. Posteriors are read for every frame, or for as many as RATING_SHARE pays for."""
 
-    def __init__(self, constellation: Constellation, start: int) -> None:
+    def __init__(self, config: Config, start: int) -> None:
         self.watched_until = math.inf  # on the monotonic clock; after it, frames are ignored
-        self._points = len(constellation)
+        self._points = len(config.build_constellation())
+        self._preamble = len(config.frame.preamble or ()) if config.frame else 0
+        self._burst = -self._preamble  # where the last one began
         self._totals = Totals(start=start)
         self._paid_until = -math.inf
         self._begin(start)
@@ -80,12 +84,13 @@ class Trace:
     def record(self, samples: NDArray[Any], result: Result) -> None:
         if (now := time.monotonic()) > self.watched_until:
             return
-        self._samples.add(samples)
-        self._results.add(result)
-        locked = int(np.count_nonzero(result.locked))
-        if locked < len(result):
-            self._unlocked += len(result) - locked
+        count, locked = result.locked.size, int(np.count_nonzero(result.locked))
+        self._samples.add(samples, len(samples))
+        self._results.add(result, count)
+        if locked < count:
             self._note_gaps(result)
+        if result.bursts:
+            self._burst = result.bursts[-1].index
         if locked and self._paid_until < now and not is_oversized(result):
             began = time.thread_time()
             self._rate(result, locked)
@@ -93,9 +98,14 @@ class Trace:
             self._paid_until = max(self._paid_until, now - RATING_CREDIT_SECONDS) + cost
 
     def _note_gaps(self, result: Result) -> None:
+        """A preamble is no gap, though it has no lock: it is known, and finding it is what gives lock."""
+        gaps = ~result.locked
+        for first in (self._burst, *(burst.index for burst in result.bursts)):
+            gaps[max(first - result.start, 0) : max(first + self._preamble - result.start, 0)] = False
+        self._unlocked += int(np.count_nonzero(gaps))
         if len(self._gaps) > MAX_GAPS:
             return
-        edges = result.start + np.flatnonzero(np.diff(result.locked, prepend=True, append=True))
+        edges = result.start + np.flatnonzero(np.diff(gaps, prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2)[: MAX_GAPS + 1].tolist():
             continues = self._gaps and self._gaps[-1][1] == start
             self._gaps.append((self._gaps.pop()[0] if continues else start, stop))
@@ -123,6 +133,6 @@ class Trace:
             entropy=totals.entropy + locked * entropy + self._unlocked * bits,
         )
         gaps = self._gaps if len(self._gaps) <= MAX_GAPS else None
-        traffic = Traffic(self._since, self._totals, gaps, list(self._samples.parts), list(self._results.parts))
+        traffic = Traffic(self._since, self._totals, gaps, self._samples.parts(), self._results.parts())
         self._begin(stats.symbols)
         return traffic

@@ -117,7 +117,7 @@ def _live_view(stream: Stream, idle_seconds: float) -> tuple[str, float]:
     with stream.lock:
         stats, learned, trace = equalizer.stats(), Filter.of(equalizer), stream.trace
         if trace is None or trace.watched_until < time.monotonic():
-            trace = stream.trace = Trace(equalizer.constellation, stats.symbols)
+            trace = stream.trace = Trace(equalizer.config, stats.symbols)
         traffic, trace.watched_until = trace.take(stats), math.inf
     view = View(
         taken_at=time.time(),

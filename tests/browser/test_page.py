@@ -1,8 +1,10 @@
 """The live page in Chromium."""
 
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +74,7 @@ def test_watching_a_stream(page, server, sessions, preset, axis):
         drawn = [chart(page, title).locator("text.label") for title in ("Equalized", "Log loss")]
         stream_until(page, equalizer, lambda: all(labels.count() for labels in drawn), link)
         expect(page.get_by_role("status")).to_contain_text(f"LockedClient connected{equalizer.stats().model}")
-    expect(page.get_by_text("No client here")).to_be_visible()
+    expect(page.get_by_role("status")).to_contain_text("Was lockedNo client here")
     for title in ("Received", "Equalized", "Learned taps", "Learned response", "Confidence", "Error rate", "Log loss"):
         expect(chart(page, title).locator("text.label")).to_have_count(2)
     expect(chart(page, "Received")).to_contain_text(axis)
@@ -147,7 +149,7 @@ def test_the_hint_runs_when_pasted(page, server, sessions):
     program = page.locator("pre").text_content().replace("sleep(0.5)", "sleep(0)")
     pasted = subprocess.run([sys.executable, "-i"], input=program, capture_output=True, text=True)
     assert "Error" not in pasted.stderr
-    expect(page.get_by_role("status")).to_contain_text(re.compile("Locked|Was locked"))
+    expect(page.get_by_role("status")).to_contain_text("Was locked")
 
 
 def test_the_playground_tells_its_models_apart_and_cleans_up(page, server, sessions):
@@ -231,6 +233,14 @@ def test_names_and_labels_in_any_script(page, server, sessions):
     button(page, "Create").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("📡" * 128)
     assert fits(page)
+
+
+def test_a_blank_name_from_an_older_release_still_has_a_link(page, server, sessions):
+    session = sessions.create(constellation="pam2")
+    with closing(sqlite3.connect(server.settings["database_url"].removeprefix("sqlite:///"))) as database, database:
+        database.execute("UPDATE unsmear_sessions SET name = '  '")
+    page.goto(server.url)
+    expect(names(page)).to_have_text(session.id[:12])
 
 
 def test_a_dialog_opens_once_and_closes_with_its_view(page, server, sessions):

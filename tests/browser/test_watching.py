@@ -1,5 +1,6 @@
 """The calls behind the page."""
 
+import itertools
 import subprocess
 import sys
 
@@ -91,7 +92,7 @@ def test_a_trace_counts_every_symbol(monkeypatch, size, share, tolerance):
         unsmear.Equalizer(constellation="pam4"),
     )
     link.samples.reshape(4, -1)[:, 6000:12000] = np.random.default_rng(0).normal(0, link.samples.std(), (4, 6000))
-    trace, results, gaps = Trace(equalizer.constellation, 0), [], []
+    trace, results, gaps = Trace(equalizer.config, 0), [], []
     for at in range(0, len(link.samples), size):
         results.append(equalizer.process(link.samples[at : at + size], link.symbols[at : at + size]))
         trace.record(link.samples[at : at + size], results[-1])
@@ -105,24 +106,32 @@ def test_a_trace_counts_every_symbol(monkeypatch, size, share, tolerance):
     assert [at for gap in gaps + traffic.gaps for at in range(*gap)] == np.flatnonzero(~whole.locked).tolist()
 
 
+def test_a_preamble_is_no_gap():
+    random = np.random.default_rng(0)
+    preamble, payloads = random.integers(0, 2, 128), random.integers(0, 2, (3, 372))
+    bursts = [simulate.link("pam2", symbols=np.r_[preamble, payload], snr_db=20).samples for payload in payloads]
+    samples = np.hstack([bursts, random.normal(0, 0.1, (3, 1500))])
+    equalizer = unsmear.Equalizer(constellation="pam2", frame={"preamble": preamble, "length": 500})
+    trace = Trace(equalizer.config, 0)
+    for chunk in samples.reshape(-1, 50):
+        trace.record(chunk, equalizer.process(chunk))
+    traffic = trace.take(equalizer.stats())
+    assert (equalizer.stats().symbols, traffic.totals.unlocked, traffic.gaps) == (1500, 0, [])
+    assert traffic.totals.errors < 0.01
+
+
 def test_a_trace_stays_small_and_stops_when_nobody_watches():
     equalizer = unsmear.Equalizer(constellation="pam2")
-    trace, stats = Trace(equalizer.constellation, 0), equalizer.stats()
-    flicker = unsmear.Result(
-        0,
-        10,
-        equalizer.constellation,
-        locked=np.arange(10) % 2 > 0,
-        symbols=np.zeros(10, int),
-        posteriors=np.full((10, 2), 0.5),
-    )
+    trace, stats = Trace(equalizer.config, 0), equalizer.stats()
+    outputs = {"locked": np.arange(10) % 2 > 0, "symbols": np.zeros(10, int), "posteriors": np.full((10, 2), 0.5)}
+    flicker = (unsmear.Result(start, 10, equalizer.constellation, **outputs) for start in itertools.count(0, 10))
     for size, kept in ((1, MAX_FRAMES), (10**6, 1)):
         for _ in range(1000):
-            trace.record(np.empty(size), flicker)
+            trace.record(np.empty(size), next(flicker))
         traffic = trace.take(stats)
         assert (len(traffic.samples), len(traffic.results), traffic.gaps) == (kept, MAX_FRAMES, None)
     trace.watched_until = 0
-    trace.record(np.empty(5), flicker)
+    trace.record(np.empty(5), next(flicker))
     assert trace.take(stats).samples == []
 
 

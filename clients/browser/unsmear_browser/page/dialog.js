@@ -29,8 +29,8 @@ export function ask({ title, content, verb, danger = false, act, done = () => {}
   const buttons = html("div", { class: "buttons" }, cancel, submit);
   const own = (dialog = html(
     "dialog",
-    { "aria-labelledby": "dialog-title", onclose: () => own.remove() },
-    html("form", { onsubmit }, html("h2", { id: "dialog-title" }, title), content, problem.element, buttons),
+    { "aria-label": title, onclose: () => own.remove() },
+    html("form", { onsubmit }, html("h2", {}, title), content, problem.element, buttons),
   ));
   document.body.append(own);
   own.showModal();

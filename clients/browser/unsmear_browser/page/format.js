@@ -42,5 +42,5 @@ export function age(seconds) {
     ["s", 1],
   ];
   const [unit, size] = units.find(([, size]) => seconds >= size) ?? [];
-  return seconds < 3 ? "now" : `${Math.floor(seconds / size)} ${unit} ago`;
+  return seconds < 3 ? "just now" : `${Math.floor(seconds / size)} ${unit} ago`;
 }

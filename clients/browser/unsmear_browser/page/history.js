@@ -98,8 +98,13 @@ export class History {
     return 1 - moment.unlocked / (moment.symbols - moment.from);
   }
 
+  /** Level across each moment, whose mean it is. */
   line(name) {
-    return this.moments.map((moment) => [moment.symbols, moment[name]]);
+    return this.moments.flatMap((moment) => [moment.from, moment.symbols].map((at) => [at, moment[name]]));
+  }
+
+  dots(name) {
+    return this.moments.map((moment) => [(moment.from + moment.symbols) / 2, moment[name]]);
   }
 
   get range() {

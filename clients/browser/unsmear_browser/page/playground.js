@@ -112,8 +112,12 @@ class Playground {
     if (failure) this.#problem.show(failure, { lead: "The run ended early: " });
   }
 
+  get #mayFlip() {
+    return this.#reachable && this.#race?.mayFlip;
+  }
+
   #flipChannel() {
-    if (this.#race?.mayFlip) this.#race.flip();
+    if (this.#mayFlip) this.#race.flip();
     this.#show();
   }
 
@@ -128,7 +132,7 @@ class Playground {
     setText(this.#start, this.#running ? "Stop" : "Start");
     setText(this.#status, this.#describe());
     this.#channel.disabled = this.#snr.disabled = this.#running;
-    this.#flip.ariaDisabled = !this.#race?.mayFlip; // unlike `disabled`, this keeps the keyboard's focus
+    this.#flip.ariaDisabled = !this.#mayFlip; // unlike `disabled`, this keeps the keyboard's focus
     this.#scoreboard.show(this.#race, this.#running, this.#running && this.#reachable);
   }
 }

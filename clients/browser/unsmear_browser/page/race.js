@@ -31,7 +31,7 @@ class Runner {
   curve = []; // {symbols, errors, loss}, the last two as means
   symbols = 0;
   locked = false;
-  errorsSinceFlip = null;
+  errorsSinceFlip = null; // until there is a result from after a flip
   recoveredAfter = null;
   equalized = null;
   #values = [];
@@ -52,7 +52,7 @@ class Runner {
   }
 
   flipped() {
-    [this.errorsSinceFlip, this.recoveredAfter, this.#rightInARow] = [0, null, 0];
+    [this.errorsSinceFlip, this.recoveredAfter, this.#rightInARow] = [null, null, 0];
   }
 
   recent(name) {

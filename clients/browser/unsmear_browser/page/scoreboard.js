@@ -26,9 +26,9 @@ const ABOUT = {
 const TITLES = { lre: "Posterior mean", softmax: "Posterior mean" }; // these have no filter output
 const SHOWN_SYMBOLS = 10000;
 
-function recovery(runner, running) {
+function recovery(runner, race, running) {
   if (!runner) return format.count(null);
-  if (runner.errorsSinceFlip === null) return "Not flipped";
+  if (!race.flips.length) return "Not flipped";
   if (runner.recoveredAfter === null) return running ? "Not yet" : "Never recovered";
   return format.counted(runner.recoveredAfter, "symbol");
 }
@@ -76,7 +76,7 @@ export class Scoreboard {
         format.rate(runner?.recent("errors")),
         format.fixed(runner?.recent("loss"), 3),
         format.count(runner?.errorsSinceFlip),
-        recovery(runner, running),
+        recovery(runner, race, running),
       ].forEach((text, column) => setText(cells[column], text));
       if (runner?.equalized) this.#equalized[at].draw(signalPlot(runner.equalized, STYLES[at]));
       else this.#equalized[at].showEmpty(runner?.symbols ? "No lock" : waiting);

@@ -50,7 +50,7 @@ export class Charts {
     const shared = { x: { label: "Symbol", range: history.range, whole: true }, bands };
     const both = (name) => [
       { shape: "line", style: "one", name: "predicted", points: history.line(`predicted${name}`) },
-      { shape: "dots", style: "two", name: "on training", points: history.line(`measured${name}`) },
+      { shape: "dots", style: "two", name: "on training", points: history.dots(`measured${name}`) },
     ];
     const confidence = history.line("confidence");
     const least = Math.min(0.99, ...confidence.map(([, value]) => value ?? 1));

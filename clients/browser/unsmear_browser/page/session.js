@@ -11,21 +11,16 @@ import { fetchJson, poll, server } from "./server.js";
 import { Charts } from "./session-charts.js";
 import { Summary } from "./summary.js";
 
-const [LIVE_MS, IDLE_MS] = [500, 1000];
+const REFRESH_MS = 500;
 const BURST_SECONDS = 3; // for which a burst that has ended still counts as the signal
 const REPLICA_TRIES = 20; // at random among four replicas, all of them miss one time in 300
 
 function actions(session, problem) {
   const name = format.sessionName(session);
-  const confirm = (verb, consequence, act, done) => () =>
-    ask({
-      title: [`${verb} `, isolated(name), "?"],
-      content: html("p", {}, consequence),
-      verb,
-      danger: true,
-      act,
-      done,
-    });
+  const confirm = (verb, consequence, act, done) => () => {
+    const content = [html("strong", {}, isolated(name)), html("p", {}, consequence)];
+    ask({ title: `${verb} this session?`, content, verb, danger: true, act, done });
+  };
   const reset = confirm("Reset", "It forgets what it has learned, and its client is disconnected.", () =>
     server().reset(session.id),
   );
@@ -102,7 +97,7 @@ export function showSession(signal, id) {
       const view = await fetchView(id, last, deadline);
       if (view.taken_at !== last?.taken_at) add((last = view));
       showState(true);
-      return view.connected || view.streaming ? LIVE_MS : IDLE_MS;
+      return REFRESH_MS;
     } catch (error) {
       if (error.code !== "not_found") throw error;
       const back = html("a", { href: listAddress() }, "Back to the sessions");

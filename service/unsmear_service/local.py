@@ -1,8 +1,4 @@
-"""A throwaway server on loopback, for demonstrations and tests.
-
-with temporary_server() as server:
-    unsmear_client.connect(server.url, constellation="pam4")
-"""
+"""A throwaway server on loopback, for demonstrations and tests."""
 
 import os
 import signal
@@ -79,7 +75,12 @@ class LocalServer:
 
 @contextmanager
 def temporary_server(**settings: object) -> Iterator[LocalServer]:
-    """A ready server on a free port, with a database that is deleted afterwards."""
+    """A ready server on a free port, with a database that is deleted afterwards.
+
+    >>> with temporary_server() as server:
+    ...     httpx.get(f"{server.url}/readyz", trust_env=False).json()
+    {'status': 'ready'}
+    """
     with TemporaryDirectory(prefix="unsmear-") as folder:
         server = LocalServer(Path(folder), **settings)
         server.start(wait=False)

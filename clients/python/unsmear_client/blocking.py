@@ -125,6 +125,11 @@ def connect(
     outputs: the fields of a result that the server sends; fewer are faster.
     retry_for: seconds to keep reconnecting, without progress, before raising Unavailable.
     settings: may also hold `labels` and `expire_after`, for a new session.
+
+    >>> from unsmear_service.local import temporary_server
+    >>> with temporary_server() as server, connect(server.url, constellation="pam4", temporary=True) as remote:
+    ...     Result.join([remote.process([0.4, -1.3, 1.3]), remote.flush()]).posteriors.shape
+    (3, 4)
     """
     api = _api(url, api_key, retry_for)
     return RemoteEqualizer(

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo serve test lint
+.PHONY: demo serve test test-generic lint
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -19,6 +19,11 @@ serve: $(READY)
 test: $(READY)
 	$(BIN)/python -c "import unsmear; unsmear.warm_up()"
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+
+# The path that Arm takes: no x86 vector instructions.
+test-generic: $(READY)
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest --quiet tests/engine/test_vector_maths.py \
+		tests/engine/test_oracles.py tests/accuracy -k "not test_accuracy or proakis-b"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from unsmear import Config
-from unsmear.kernels import network
-from unsmear.kernels.jit import Record, entry
-from unsmear.kernels.scratch import scratch
-from unsmear.kernels.state import BLOCK, SAMPLES, Floats, Labels, Parts
-from unsmear.receiver import Receiver
-from unsmear.setting import Setting
+from unsmear._kernels.detectors import network
+from unsmear._kernels.detectors.kinds import NetworkDetector
+from unsmear._kernels.records import ReceiverData
+from unsmear._kernels.scratch import scratch
+from unsmear._kernels.sizes import BLOCK, Floats, Labels
+from unsmear._kernels.vector.jit import Record, entry
+from unsmear._receiver.plan import Plan
+from unsmear._receiver.receiver import Receiver
 
 
 class Predictions(NamedTuple):
@@ -27,27 +29,32 @@ class Predictions(NamedTuple):
 
 
 @entry
-def _learn(parts: Parts, padded_samples: Floats, labels: Labels, out: Predictions, scratch: Record) -> None:
-    before, after = parts.shape.before, parts.shape.after
+def _learn(rx: ReceiverData, padded_samples: Floats, labels: Labels, out: Predictions, scratch: Record) -> None:
+    front_end = rx.shape.front_end
     for at in range(0, len(labels), BLOCK):
         count = min(BLOCK, len(labels) - at)
-        for t in range(-before, count + after):
-            scratch.planes[SAMPLES + t] = padded_samples[before + at + t]
+        for t in range(-front_end.before, count + front_end.after):
+            scratch.planes[front_end.places.samples + t] = padded_samples[front_end.before + at + t]
         for t in range(count):
-            scratch.label[t], scratch.rows[t] = labels[at + t], 1
-        network.run(parts, count, scratch)
+            scratch.observed.label[t], scratch.network.paces[t] = labels[at + t], 1
+        network.run(rx, count, scratch)
         for t in range(count):
-            out.decided[at + t] = scratch.decided[t]
+            out.decided[at + t] = scratch.detected.decided[t]
             for m in range(out.evidence.shape[1]):
-                out.evidence[at + t, m] = scratch.evidence[m, t]
+                out.evidence[at + t, m] = scratch.detected.table[m, t]
+
+
+def bare_receiver(plan: Plan, seed: int) -> Receiver:
+    """With the paper's network: random first weights, and no guide."""
+    detector = NetworkDetector(plan.fixed, plan.layout(plan.fixed), plan.constellation, plan.config.model, bare_seed=seed)
+    return Receiver(plan, plan.fixed, detector=detector)
 
 
 def learn(config: Config, samples: NDArray[Any], labels: Labels, seed: int) -> Predictions:
-    """Train a new network on real, symbol-spaced samples, scaled to unit power. `seed` draws its first weights."""
-    setting = Setting(config, width=1)
-    receiver = Receiver(setting, setting.fixed, bare_seed=seed)
+    """Train a new network on real, symbol-spaced samples, scaled to unit power."""
+    receiver = bare_receiver(Plan(config, parts=1), seed)
     padded = np.pad(samples / samples.std(), (receiver.layout.before, receiver.layout.after)).astype(np.float32)
-    columns = 0 if config.model.kind == "mse" else len(setting.constellation)
+    columns = 0 if config.model.kind == "mse" else len(receiver.plan.constellation)
     out = Predictions(np.empty_like(labels), np.empty((len(labels), columns), np.float32))
-    _learn(receiver.parts, padded, labels, out, scratch()[0])
+    _learn(receiver._rx, padded, labels, out, scratch()[0])
     return out

@@ -10,8 +10,8 @@ from unsmear.result import Burst, Result
 from unsmear.stats import Stats
 
 if TYPE_CHECKING:
+    from unsmear._warm import warm_up
     from unsmear.equalizer import Equalizer
-    from unsmear.warm import warm_up
 
 __all__ = [
     "UNKNOWN",
@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 # These load Numba, which a client does not need.
-_LAZY = {"Equalizer": "unsmear.equalizer", "warm_up": "unsmear.warm"}
+_LAZY = {"Equalizer": "unsmear.equalizer", "warm_up": "unsmear._warm"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ from unsmear.constellation import MAX_POINTS, Constellation
 
 MAX_FRAME_VALUES = 16384
 MAX_FRAME_PEAK = 16
+MAX_TAPS, MAX_SQUARES, MAX_CUBES = 256, 15, 7
 MAX_TERMS = 400  # keeps a model within about 5 MB
 MAX_HESSIAN = 2**20  # entries
 MAX_LOOK_AHEAD = 80  # symbols; with a block and the resampler it must fit the 128-symbol latency
@@ -81,11 +82,14 @@ class Filtered(Strict):
     """What a model of fixed structure reads."""
 
     taps: int | None = Field(
-        None, ge=1, le=256, description="Samples read for a symbol, at the working rate. Default: 11 symbols' worth."
+        None,
+        ge=1,
+        le=MAX_TAPS,
+        description="Samples read for a symbol, at the working rate. Default: 11 symbols' worth.",
     )
     cursor: int | None = Field(None, ge=0, le=255, description="How many of the taps look ahead. Default: half.")
     feedback: int = Field(0, ge=0, le=64, description="Past symbols read.")
-    volterra: tuple[Annotated[int, Field(ge=0, le=15)], Annotated[int, Field(ge=0, le=7)]] = Field(
+    volterra: tuple[Annotated[int, Field(ge=0, le=MAX_SQUARES)], Annotated[int, Field(ge=0, le=MAX_CUBES)]] = Field(
         (0, 0), description="How many symbol-spaced samples form second- and third-order products."
     )
     conjugate: bool = Field(False, description="Also read the samples' conjugates, for I/Q imbalance and skew.")

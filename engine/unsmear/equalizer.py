@@ -5,20 +5,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unsmear import snapshot
+from unsmear import _snapshot
+from unsmear._receiver.plan import Plan, frame_labels
+from unsmear._receiver.receiver import Receiver
+from unsmear._stream import driver, reviewing
+from unsmear._stream.buffers import Buffers
+from unsmear._stream.core import Stream
+from unsmear._stream.progress import REASONS
+from unsmear._stream.segments import Segments
 from unsmear.config import Adapt, Config
 from unsmear.constellation import Constellation
 from unsmear.errors import InputError
 from unsmear.inputs import as_labels, as_samples, check_training_start
-from unsmear.receiver import Receiver
 from unsmear.result import Result
-from unsmear.setting import Setting, frame_labels
 from unsmear.stats import Stats
-from unsmear.stream import driver, reviewing
-from unsmear.stream.buffers import Buffers
-from unsmear.stream.core import Stream, carrier_offset
-from unsmear.stream.progress import REASONS
-from unsmear.stream.segments import Segments
 
 STEADY_SYMBOLS = 2048
 
@@ -27,6 +27,13 @@ class Equalizer:
     """Turns received samples, and any training, into decisions and posteriors. Use each from one thread at a time.
 
     The keyword arguments are the fields of `Config`.
+
+    >>> from unsmear import Result, simulate
+    >>> link = simulate.link("pam4", 5000, taps=[1, 0.5], delay=30, snr_db=25)
+    >>> equalizer = Equalizer(constellation="pam4")
+    >>> out = Result.join([equalizer.process(link.samples, training=link.symbols[:1000]), equalizer.flush()])
+    >>> out.posteriors.shape, int((out.symbols[1000:5000] != link.symbols[1000:]).sum())
+    ((5030, 4), 0)
     """
 
     def __init__(self, config: Config | None = None, /, **settings: Any) -> None:
@@ -35,26 +42,27 @@ class Equalizer:
         self._start(config if config and not settings else Config(**{**dict(config or {}), **settings}))
 
     def _start(self, config: Config) -> None:
-        self._stream = Stream(Setting(config, _least_width(config)))
+        self._stream = Stream(Plan(config, _least_parts(config)))
 
     @property
     def config(self) -> Config:
-        return self._stream.setting.config
+        return self._stream.plan.config
 
     @property
     def constellation(self) -> Constellation:
-        return self._stream.setting.constellation
+        return self._stream.plan.constellation
 
     def process(
         self, samples: ArrayLike, training: ArrayLike | None = None, training_start: int | None = None
     ) -> Result:
         """Take any number of samples, and return the results that have become ready.
 
-        `training` holds symbol indices, or UNKNOWN. Its first has index `training_start`: by default, that of the
-        first symbol in these samples if there were no delay. A call that raises `InputError` has changed nothing.
+        `samples` is (n,), real or complex. `training` is (k,) symbol indices, or UNKNOWN. Its first has index
+        `training_start`: by default, that of the first symbol in these samples if there were no delay. A call that
+        raises `InputError` has changed nothing.
         """
         stream, samples = self._stream, as_samples(samples)
-        widens = samples.dtype.kind == "c" and stream.setting.width == 1 and len(samples) > 0
+        widens = samples.dtype.kind == "c" and stream.plan.parts == 1 and len(samples) > 0
         if widens and stream.buffers.received > stream.progress.flush_position:
             if (imaginary := np.isfinite(samples) & (samples.imag != 0)).any():
                 raise InputError(
@@ -75,8 +83,8 @@ class Equalizer:
     def _widen(self) -> None:
         """Change to complex samples, between bursts. A model of real ones does not carry over."""
         stream, labels = self._stream, self._stream.buffers.labels
-        stream.setting, stream.receiver = Setting(self.config, 2), None
-        stream.buffers = Buffers(stream.setting, stream.progress)
+        stream.plan, stream.receiver = Plan(self.config, 2), None
+        stream.buffers = Buffers(stream.plan, stream.progress)
         stream.buffers.labels = labels
 
     def flush(self) -> Result:
@@ -88,7 +96,7 @@ class Equalizer:
     def _result(self, start: int) -> Result:
         stream = self._stream
         segments, bursts, stream.segments, stream.bursts = stream.segments, stream.bursts, [], []
-        constellation, count = stream.setting.constellation, stream.progress.cursor - start
+        constellation, count = stream.plan.constellation, stream.progress.cursor - start
         return Result(start, count, constellation, bursts, Segments(constellation, segments, count))
 
     def reset(self) -> None:
@@ -97,7 +105,7 @@ class Equalizer:
 
     def snapshot(self) -> bytes:
         """The whole state, for `restore`."""
-        return snapshot.write(self._stream)
+        return _snapshot.write(self._stream)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For `copy.deepcopy` and process pools."""
@@ -105,10 +113,17 @@ class Equalizer:
 
     @classmethod
     def restore(cls, data: bytes, *, fresh: bool = False, adapt: Adapt | None = None) -> Self:
-        """Continue a snapshot's stream or, if `fresh`, start a new one from what it had learned."""
-        stream = snapshot.read(data)
-        if adapt is not None and adapt != stream.setting.config.adapt:
-            stream.setting.set_adapt(adapt)
+        """Continue a snapshot's stream or, if `fresh`, start a new one from what it had learned.
+
+        >>> equalizer = Equalizer(constellation="qpsk", samples_per_symbol=2)
+        >>> _ = equalizer.process([1j, -1] * 50)
+        >>> data = equalizer.snapshot()
+        >>> Equalizer.restore(data).next_label, Equalizer.restore(data, fresh=True).next_label
+        (50, 0)
+        """
+        stream = _snapshot.read(data)
+        if adapt is not None and adapt != stream.plan.config.adapt:
+            stream.plan.set_adapt(adapt)
             stream.progress.taught_from = stream.progress.cursor
         equalizer = cls.__new__(cls)
         equalizer._stream = stream.afresh() if fresh else stream
@@ -116,12 +131,12 @@ class Equalizer:
 
     @property
     def taps(self) -> NDArray[Any]:
-        """The linear filter on samples of unit power at the working rate, newest sample first. Empty before lock."""
+        """(taps,) weights on samples of unit power at the working rate, newest sample first. Empty before lock."""
         return self._stream.receiver.taps if self._stream.receiver else np.zeros(0, np.float32)
 
     @property
     def feedback_taps(self) -> NDArray[Any]:
-        """What is added for each past symbol, newest first. For a channel model, the channel's response."""
+        """(feedback,) weights on past symbols, newest first. For a channel model, the channel's response."""
         return self._stream.receiver.feedback_taps if self._stream.receiver else np.zeros(0, np.float32)
 
     @property
@@ -143,8 +158,8 @@ class Equalizer:
         idle = stream.buffers.received == progress.flush_position
         locked = progress.ended_locked if idle else progress.phase == "tracking"
         status = "locked" if progress.resolved else "locked, up to a rotation or sign that training would settle"
-        scored, measured = stream.tally["scored"], receiver if receiver and receiver.monitor["recent"] else None
-        complex_link = receiver if stream.setting.width == 2 else None
+        scored, measured = stream.tally["scored"], receiver if receiver and receiver.has_statistics else None
+        complex_link = receiver if stream.plan.parts > 1 else None
         return Stats(
             symbols=progress.cursor,
             trained=progress.trained,
@@ -159,21 +174,19 @@ class Equalizer:
             status=status if locked else f"not locked: {REASONS[progress.reason]}",
             model=self._describe(receiver),
             delay=(progress.ended_delay if idle else driver.delay(stream)) if locked else None,
-            carrier_offset=carrier_offset(complex_link) if complex_link else None,
-            clock_error_ppm=receiver.alignment().clock * 1e6 if receiver and stream.setting.rate == 2 else None,
+            carrier_offset=complex_link.carrier_offset if complex_link else None,
+            clock_error_ppm=receiver.alignment().clock * 1e6 if receiver and stream.plan.rate > 1 else None,
             bursts=progress.bursts,
         )
 
     def _describe(self, receiver: Receiver | None) -> str:
-        kind, fixed = self.config.model.kind, self._stream.setting.fixed
+        kind, fixed = self.config.model.kind, self._stream.plan.fixed
         if fixed:
             return f"{kind}: {fixed.describe()}"
         if receiver is None:
             return "auto: not chosen yet"
-        return (
-            f"auto: {'trellis' if receiver.structure.detector == 'trellis' else 'rls'}, {receiver.structure.describe()}"
-        )
+        return f"auto: {receiver.detector.auto_name}, {receiver.structure.describe()}"
 
 
-def _least_width(config: Config) -> int:
+def _least_parts(config: Config) -> int:
     return 2 if np.abs(frame_labels(config).values.imag).max() > 1e-9 else 1

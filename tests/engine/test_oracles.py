@@ -5,73 +5,78 @@ Most run a bare receiver with chosen weights, so that no search, gain control or
 
 from itertools import product
 
+import bare_network
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import log_softmax, logsumexp, softmax
 
-from engine.harness import capture
+from engine.harness import capture, noise_like
 from unsmear import UNKNOWN, Config, Constellation, Result
-from unsmear.frontend import Alignment, Level, Samples
-from unsmear.kernels import state
-from unsmear.kernels.job import ALWAYS, SCORE, TRIAL, Job
-from unsmear.kernels.network import HEADROOM
-from unsmear.kernels.scratch import new_record
-from unsmear.models.structure import Structure
-from unsmear.receiver import NO_LIMIT, Receiver, with_padding
-from unsmear.setting import Setting
-from unsmear.stream.segments import Segment, Segments
+from unsmear._frontend.alignment import Alignment
+from unsmear._frontend.level import Level
+from unsmear._frontend.planes import Planes
+from unsmear._frontend.samples import Samples
+from unsmear._kernels.detectors.network import HEADROOM
+from unsmear._kernels.job import ALWAYS, SCORE, TRIAL, Job
+from unsmear._kernels.sizes import MAX_FEEDBACK, PLANE
+from unsmear._receiver.layout import lay_out
+from unsmear._receiver.plan import Plan
+from unsmear._receiver.receiver import NO_LIMIT, Receiver, with_padding
+from unsmear._receiver.structure import Structure
+from unsmear._receiver.tally import Tally
+from unsmear._stream.segments import Segment, Segments
+from unsmear.config import Network
 
 
-def bare_receiver(constellation, model, structure: Structure | None = None, position: int = 0) -> Receiver:
-    config = Config(constellation=constellation, model=model)
-    setting = Setting(config, 1 + config.build_constellation().is_complex)
-    receiver = Receiver(setting, structure or setting.fixed, bare_seed=0)
-    receiver.place(Alignment(position, Level(0, 1)).as_sync())
+def bare_receiver(constellation, model, structure=None, position=0, channels=1, **settings) -> Receiver:
+    config = Config(constellation=constellation, model=model, **settings)
+    plan = Plan(config, config.build_constellation().parts, channels)
+    is_network = isinstance(config.model, Network)
+    receiver = bare_network.bare_receiver(plan, 0) if is_network else Receiver(plan, structure or plan.fixed)
+    receiver.place(Alignment(position, Level(0, 1)))
     return receiver
 
 
 def run_bare(receiver: Receiver, samples: np.ndarray, labels: np.ndarray | None = None) -> Result:
     """Predict and learn from the labels or, without any, decide each sample and leave the model as it is."""
-    setting, count = receiver.setting, len(samples if labels is None else labels)
-    mode = TRIAL if labels is None else SCORE
+    plan, count = receiver.plan, len(samples if labels is None else labels)
     _, _, outputs = receiver.run(
-        Job(mode, ALWAYS, 0, count, count, 0, False, NO_LIMIT),
-        Samples(samples.view(float), 0, setting.width),
+        Job(*(TRIAL if labels is None else SCORE), ALWAYS, 0, count, count, 0, False, NO_LIMIT),
+        Samples(samples.view(float).ravel(), 0, plan.parts),
         with_padding(np.array([UNKNOWN] * count if labels is None else labels, np.uint16)),
-        with_padding(np.full(state.MAX_FEEDBACK + count, UNKNOWN, np.uint16)),
-        new_record(state.TALLY),
+        with_padding(np.full(MAX_FEEDBACK + count, UNKNOWN, np.uint16)),
+        Tally(),
     )
-    return Result(
-        0, count, setting.constellation, source=Segments(setting.constellation, [Segment(count, outputs)], count)
-    )
+    return Result(0, count, plan.constellation, source=Segments(plan.constellation, [Segment(count, outputs)], count))
 
 
-def set_weights(receiver: Receiver, weights: list, noise: float) -> None:
+def set_weights(receiver: Receiver, weights: list, noise: float, prior: np.ndarray | None = None) -> None:
     """In the order of the features: taps, the offsets (one for each part of a sample), then past symbols."""
-    values = np.array(weights, np.complex64 if receiver.setting.width == 2 else np.float32).view(np.float32)
-    assert len(values) == receiver.parts.shape["size"]
-    receiver.parts.weights[: len(values)] = values
-    receiver.state["noise"]["power"] = noise
+    values = np.array(weights, np.complex64 if receiver.plan.parts == 2 else np.float32).view(np.float32)
+    priors = {} if prior is None else {"log_prior": np.log2(prior * len(prior))}
+    receiver.load({"weights": values, "noise.power": np.array(noise), **priors}, receiver.axes)
 
 
 def layers(receiver: Receiver) -> tuple[np.ndarray, np.ndarray]:
     """Copies of the hidden layer, (inputs, units), and the output layer, (outputs, units); biases come last."""
-    network, hidden = receiver.parts.network, int(receiver.parts.shape["hidden"])
-    units = hidden + 1 if hidden else len(network.inputs)
-    return network.hidden[0, :, :hidden].astype(float), network.output[0, :, :units].astype(float)
+    state = receiver.export()
+    return state.get("network.hidden", np.zeros((0, 0))).astype(float), state["network.output"].astype(float)
 
 
 def one_network_step(constellation: str, model: dict, label: int):
     """The inputs of one symbol, the layers before and after learning it, and the result given for it."""
     random = np.random.default_rng(label)
     receiver = bare_receiver(constellation, {"taps": 3, "cursor": 0, **model}, position=2)
-    network, (first, second) = receiver.parts.network, layers(receiver)
-    network.hidden[:, :, : first.shape[1]] = random.normal(0, 0.5, first.shape)
-    network.output[:, :, : second.shape[1]] = random.normal(0, 0.3, second.shape)
-    values, before = random.normal(0, 0.7, 3 * receiver.setting.width), layers(receiver)
+    first, second = layers(receiver)
+    drawn = {
+        "network.hidden": random.normal(0, 0.5, first.shape),
+        "network.output": random.normal(0, 0.3, second.shape),
+    }
+    receiver.load({name: layer for name, layer in drawn.items() if layer.size}, receiver.axes)
+    values, before = random.normal(0, 0.7, 3 * receiver.plan.parts), layers(receiver)
     result = run_bare(receiver, values, [label])
-    still_carrier = [1, 0] if receiver.setting.width == 2 else []
+    still_carrier = [1, 0] if receiver.plan.parts == 2 else []
     return np.array([*values, *still_carrier, 1]), before, layers(receiver), result
 
 
@@ -184,6 +189,42 @@ def test_a_trellis_that_knows_the_channel_gives_the_true_posteriors(name, respon
     np.testing.assert_allclose(run_bare(receiver, samples).posteriors, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("skewed", [False, True], ids=["uniform", "skewed"])
+@pytest.mark.parametrize(
+    ("name", "response", "count", "states"),
+    [
+        ("pam2", (0.6, 0.7, -0.3, 0.2, 0.3, -0.4, 0.3), 14, 64),
+        ("pam4", (0.8, 0.5, -0.3, 0.4), 8, 64),
+        ("qpsk", (0.8, 0.4 + 0.3j, -0.3j, 0.4), 8, 64),
+        ("qpsk", (0.8, 0.4 + 0.3j, -0.3j), 8, 16),
+    ],
+)
+def test_a_trellis_of_any_size_weighs_each_sequence_by_its_prior(name, response, count, states, skewed):
+    samples, sequences, _, received = short_block(name, response, count)
+    parts, variance, size = samples.itemsize // 8, 0.2, sequences.max() + 1
+    prior = np.random.default_rng(0).dirichlet(np.ones(size)) if skewed else np.full(size, 1 / size)
+    receiver = bare_receiver(
+        name, "auto", Structure("trellis", 0, 0, len(response) - 1, generative=True, states=states)
+    )
+    set_weights(receiver, [*[0] * parts, *response], variance, prior)
+    fits = -np.sum(np.abs(samples - received) ** 2, axis=1) * parts / (2 * variance)
+    expected = marginals(sequences, fits + np.log(prior)[sequences].sum(axis=1))
+    np.testing.assert_allclose(run_bare(receiver, samples).posteriors, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["pam4", "psk8", "qam64"])
+def test_a_slicer_follows_bayes_rule(name):
+    points, random, noise = Constellation(name).points, np.random.default_rng(0), 0.1
+    parts, prior = points.itemsize // 8, random.dirichlet(np.ones(len(points)))
+    samples = random.normal(0, 0.7, 200 * parts).view(points.dtype)
+    receiver = bare_receiver(name, {"kind": "rls", "taps": 1})
+    set_weights(receiver, [1 - noise, *[0] * parts], noise, prior)
+    expected = softmax(np.log(prior) - np.abs(samples[:, None] - points) ** 2 * parts / 2 * (1 - noise) / noise, axis=1)
+    result = run_bare(receiver, samples)
+    np.testing.assert_allclose(result.posteriors, expected, atol=1e-4)
+    np.testing.assert_array_equal(result.symbols, expected.argmax(axis=1))
+
+
 @SHORT_BLOCKS
 def test_a_trellis_behind_a_filter_multiplies_the_feedback_equalizers_posteriors(name, response, count):
     samples, sequences, values, received = short_block(name, response, count)
@@ -241,10 +282,28 @@ def test_rls_without_forgetting_reaches_the_batch_least_squares_solution(link, f
     best, (least_error,) = np.linalg.lstsq(features, targets)[:2]
     # The carrier loop comes first, and its jitter is no error of the weights: take out the common phase.
     taps = receiver.taps * np.exp(1j * np.angle(np.vdot(receiver.taps, best[:9])))
-    assert (
-        abs(np.angle(np.vdot(receiver.taps, taps)) + 2 * np.pi * ((receiver.sync["carrier"]["value"] + 0.5) % 1 - 0.5))
-        < 0.02
-    )
+    assert abs(np.angle(np.vdot(receiver.taps, taps)) + 2 * np.pi * ((receiver.phase + 0.5) % 1 - 0.5)) < 0.02
     excess = np.sum(np.abs(features @ (np.append(taps, receiver.feedback_taps) - best)) ** 2)
     # The true filter would exceed the least error by this much, so RLS must be nearer to the batch than truth is.
     assert excess < 0.5 * least_error * features.shape[1] / count
+
+
+@pytest.mark.parametrize(("name", "period"), [("pam4", 1), ("qpsk", 1), ("qpsk", 2)])
+def test_a_regression_over_several_channels_nulls_what_they_share(name, period):
+    sent = capture(constellation=name, samples_per_symbol=period, snr_db=25)
+    jammer = noise_like(sent.samples)
+    samples = np.column_stack([0.5 * sent.samples + jammer, 0.1 * sent.samples - jammer, noise_like(jammer, 1)])
+    receiver = bare_receiver(name, {"kind": "rls", "taps": 3}, channels=3, samples_per_symbol=period)
+    result = run_bare(receiver, samples, sent.symbols[:3900])
+    np.testing.assert_array_equal(result.symbols[500:], sent.symbols[500:3900])
+
+
+@pytest.mark.parametrize("planes", [Planes(1, 1, 1, 1), Planes(2, 2, 2, 2), Planes(16, 4, 1, 2), Planes(3, 1, 2, 1)])
+def test_each_named_signal_has_a_place_of_its_own(planes):
+    layout = lay_out(Structure("trellis", 3, 2, 4, squares=2, band=1), planes, planes.parts == 2, planes.streams - 1)
+    signals = planes.channels * (6 + 3) + planes.parts + planes.streams * 4
+    assert len(set(layout.names)) == len(set(layout.features["place"][:-1, 0])) == signals * planes.parts
+    assert layout.features["place"][-1, 0] == planes.symbol(planes.streams - 1)
+    gaps = set(layout.features["gap"] // PLANE) - {1}
+    assert len(gaps) == planes.channels * planes.rate
+    assert gaps.isdisjoint(layout.features["place"].ravel() // PLANE)

@@ -163,12 +163,12 @@ class TestPrompt:
         assert max(waiting[-100:]) <= LATENCY
 
     @pytest.mark.parametrize("model", ["auto", "lre", "lms", "trellis"])
-    @pytest.mark.parametrize("state", ["locked", "labelled", "lost", "hunting"])
+    @pytest.mark.parametrize("state", ["locked", "labelled", "lost", "waiting"])
     def test_memory_does_not_grow(self, model, state):
         sent = capture("complex", 10_000)
-        equalizer = sent.equalizer(model, frame={"preamble": zadoff_chu(32)} if state == "hunting" else None)
-        equalizer.process(sent.samples, training=None if state == "hunting" else sent.labels)
-        samples = noise_like(sent.samples) if state in ("lost", "hunting") else sent.samples
+        equalizer = sent.equalizer(model, frame={"preamble": zadoff_chu(32)} if state == "waiting" else None)
+        equalizer.process(sent.samples, training=None if state == "waiting" else sent.labels)
+        samples = noise_like(sent.samples) if state in ("lost", "waiting") else sent.samples
 
         def held_after(chunks: int) -> int:
             for _ in range(chunks):

@@ -4,9 +4,10 @@ import numba
 import numpy as np
 import pytest
 
-from unsmear import Constellation, soft
-from unsmear.kernels import maths, simd
-from unsmear.kernels.simd import LANES, load, store
+from unsmear import Constellation
+from unsmear._kernels.vector import maths, simd
+from unsmear._kernels.vector.simd import LANES, load, store
+from unsmear._stream import segments
 
 FUNCTIONS = ("exp2", "log2", "tanh", "cos_turns", "rint", "floor")
 
@@ -80,11 +81,11 @@ def test_llrs_are_log_ratios_of_summed_posteriors(name, count):
     constellation = Constellation(name)
     posteriors = np.random.default_rng(count).dirichlet(np.full(len(constellation), 0.5), count)
     expected = np.log(posteriors @ constellation.bits) - np.log(posteriors @ (1 - constellation.bits))
-    np.testing.assert_allclose(soft.llrs(posteriors, constellation), expected, atol=1e-4)
+    np.testing.assert_allclose(segments.llrs(posteriors, constellation), expected, atol=1e-4)
 
 
 def test_certain_posteriors_give_finite_llrs():
     constellation = Constellation("qam16")
-    llrs = soft.llrs(np.eye(16), constellation)
+    llrs = segments.llrs(np.eye(16), constellation)
     assert np.isfinite(llrs).all()
     np.testing.assert_array_equal(llrs > 0, constellation.bits)

@@ -20,7 +20,7 @@ class _Received(NamedTuple):
             # Also for a single answer: the copy is writable, as the library's arrays are.
             return np.concatenate([answer.outputs[output] for answer in self.answers])
         if output == "llrs" and "posteriors" in sent:
-            from unsmear.soft import llrs  # loads Numba, so only for those who ask
+            from unsmear._stream.segments import llrs  # loads Numba, so only for those who ask
 
             return llrs(self.compute("posteriors"), self.constellation)
         raise AttributeError(f"this result has no {output}: name it in `outputs` when connecting")

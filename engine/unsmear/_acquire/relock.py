@@ -1,0 +1,114 @@
+"""Put a model that is already known back in step, by trying delays, phases, gains and offsets."""
+
+import math
+from typing import NamedTuple
+
+from unsmear._frontend.alignment import Alignment
+from unsmear._frontend.level import Level
+from unsmear._kernels.job import TRIAL
+from unsmear._kernels.lock import OPEN_EYE
+from unsmear._receiver.receiver import Receiver
+from unsmear._receiver.window import Window
+
+SAME_GAIN, SAME_OFFSET = 1.3, 6.0  # a ratio, and standard errors: a short window cannot measure the level better
+LEVEL_STEP = 0.05
+LEVEL_TRIAL_SYMBOLS, LEVEL_TRIAL_NOISE = 128, 1.6  # with fewer and less, gain and DC would only fit the noise
+LABELLED_TRIALS, BLIND_TRIALS = (2, 4), (8, 8)  # delays in a symbol, and phases: decisions fit only near the truth
+BETTER = 0.999  # the first of equals stays
+OPENING = 32  # symbols
+
+
+class _Nudge(NamedTuple):
+    symbols: float = 0
+    turns: float = 0
+    log_gain: float = 0
+    dc_real: float = 0
+    dc_imaginary: float = 0
+
+
+class _Trials:
+    """Measures the old model's error on a window, for one nudge of the alignment after another."""
+
+    def __init__(self, receiver: Receiver, window: Window, alignment: Alignment) -> None:
+        self._receiver, self._window, self._base = receiver, window, alignment
+        self.best, self.error = _Nudge(), math.inf
+
+    def nudged(self, nudge: _Nudge) -> Alignment:
+        base, plan = self._base, self._receiver.plan
+        offset, gain = base.level
+        if plan.parts == 1 and nudge.turns:
+            gain = -gain
+        offset += complex(nudge.dc_real / gain, nudge.dc_imaginary / (-gain if base.mirrored else gain))
+        return base._replace(
+            position=base.position + nudge.symbols * plan.period,
+            phase=base.phase + nudge.turns * (plan.parts > 1),
+            level=Level(offset, gain * math.exp(nudge.log_gain)),
+        )
+
+    def measure(self, nudge: _Nudge) -> float:
+        self._receiver.place(self.nudged(nudge))
+        tally, labels = self._receiver.replay(TRIAL, self._window)[0], self._window.label_count
+        error = tally.mean_error(max((labels or len(self._window.labels)) / 2, 1), told_only=labels > 0)
+        if error < self.error * BETTER:
+            self.best, self.error = nudge, error
+        return error
+
+    def refine(self, field: str, step: float) -> None:
+        """Try a step either way, then the bottom of the parabola through the three errors."""
+        centre, middle = self.best, self.error
+
+        def moved(steps: float) -> float:
+            return self.measure(centre._replace(**{field: getattr(centre, field) + steps * step}))
+
+        low, high = moved(-1), moved(1)
+        if 0 < (curve := low + high - 2 * middle) < math.inf:
+            moved(min(max((low - high) / (2 * curve), -3), 3))
+
+
+def put_in_step(
+    old: Receiver, window: Window, alignment: Alignment, reach: int, phase: float = 0.0
+) -> tuple[Receiver, float]:
+    """A twin of `old` at the window's start, at its best within `reach` symbols of the alignment; and its error."""
+    plan, receiver, labelled = old.plan, old.copy(), window.label_count > 0
+    level = _steadied(old.alignment().level, alignment.level, len(window.labels))
+    alignment = alignment._replace(level=level, phase=phase, carrier_wander=old.carrier_wander)
+    trials, (delays, phases) = _Trials(receiver, window, alignment), LABELLED_TRIALS if labelled else BLIND_TRIALS
+    symmetry = 1 if labelled else plan.constellation.symmetry
+    if plan.rate == 1:
+        delays = 1
+    if plan.parts == 1:  # only the sign can differ
+        phases = 2 // symmetry
+    shifts = range(-reach * delays, reach * delays + 1) if reach else range(-(delays // 2), delays - delays // 2)
+    for shift in sorted(shifts, key=abs):
+        for turn in sorted(range(-(phases // 2), phases - phases // 2), key=abs):
+            trials.measure(_Nudge(shift / delays, turn / phases / symmetry))
+        if labelled and old.is_as_before(trials.error):
+            break
+
+    steps = {"turns": 0.5 / phases / symmetry} if plan.parts > 1 else {}
+    steps |= {"symbols": 0.5 / delays} if plan.rate > 1 else {}
+    level_steps = dict.fromkeys(("log_gain", "dc_real", "dc_imaginary")[: 1 + plan.parts], LEVEL_STEP)
+    for scale in (1, 1 / 4) if math.isfinite(trials.error) else ():
+        for field, step in (steps | level_steps).items():
+            if (
+                field in steps
+                or trials.error > LEVEL_TRIAL_NOISE * old.noise
+                or len(window.labels) > LEVEL_TRIAL_SYMBOLS
+            ):
+                trials.refine(field, step * scale)
+    receiver.place(trials.nudged(trials.best))
+    return receiver, trials.error
+
+
+def _steadied(old: Level, new: Level, count: int) -> Level:
+    """The old level, where the new measurement agrees with it: the weights were learned under that one."""
+    same_offset = abs(new.offset - old.offset) * new.gain * math.sqrt(count) < SAME_OFFSET
+    gain = math.copysign(new.gain, old.gain)
+    same_gain = 1 / SAME_GAIN < gain / old.gain < SAME_GAIN
+    return Level(old.offset if same_offset else new.offset, old.gain if same_gain else gain)
+
+
+def is_open(receiver: Receiver, window: Window, error: float) -> bool:
+    """Whether its own decisions fit too well to be noise's; also on the first symbols, as the signal may come later."""
+    most = OPEN_EYE * receiver.cell
+    return error < most and receiver.trial(window, stop=OPENING).mean_error(OPENING / 2) < most

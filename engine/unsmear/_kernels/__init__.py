@@ -1,0 +1,1 @@
+"""Everything that runs for each symbol, compiled by Numba. Kernels check no bounds and never allocate."""

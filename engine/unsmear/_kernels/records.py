@@ -1,0 +1,137 @@
+"""A receiver as the kernels see it.
+
+`SHAPE`, `ALPHABET`, `FEATURE` and `PRODUCT` hold every number that is used as an index. They follow from the settings
+and are never stored. What a snapshot stores is floating-point only, so no value in it can lead a kernel astray. It
+stores `STATE` field by field, by name: their order is free, and a new one starts at zero.
+"""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from unsmear._kernels.detectors.records import DETECTOR, DETECTOR_STATE, MAX_CLASSES, MEMORY_TYPE, DetectorMemory
+from unsmear._kernels.newton import NEWTON_TYPE, Newton
+from unsmear._kernels.sizes import MAX_CHANNELS, Floats, floats, record
+from unsmear._kernels.vector.handle import array_type, tuple_type
+from unsmear._kernels.vector.jit import Record
+from unsmear.constellation import MAX_POINTS
+
+# Where each kind of signal starts in the planes: see `_receiver/layout.py`.
+PLACES = record(phasor="i8", symbols="i8", guide="i8", samples="i8", missing="i8", products="i8")
+FRONT_END = record(
+    channels="i8",
+    parts="i8",  # real numbers in a sample
+    rate="i8",  # working samples a symbol
+    period="f8",  # input samples a symbol, as declared
+    before="i8",  # symbols of samples that the features read behind
+    after="i8",  # and ahead
+    places=PLACES,
+)
+SHAPE = record(
+    front_end=FRONT_END,
+    grid="i8",  # symbols that are due together
+    reach="i8",  # symbols of samples that must have arrived beyond them
+    open_ended="?",  # bursts have a preamble and no length, so a short gap must end one
+    symbols="i8",  # the place of those that this receiver decides
+    dims="i8",  # real numbers that the regression predicts for a symbol
+    front="i8",  # features made from samples; those made from symbols follow
+    size="i8",  # learned weights; the target is one more feature, of weight −1
+    leak="i8",  # the first weight of a sent carrier, or −1
+    feedback="i8",
+    generative="?",  # the target is a sample rather than the symbol
+    newton="?",
+    step="f8",
+    update_every="i8",
+    memory="f8",  # symbols, or 0 to set itself
+    cell="f8",  # the squared error to which this many points can quantise noise
+    detector=DETECTOR,
+)
+ALPHABET = record(
+    count="i8",
+    spacing="f8",
+    points=floats(2, MAX_POINTS),
+    dual=floats(2, MAX_POINTS),  # dual @ f is the best linear map from the points to f
+    is_grid="?",
+    grid_size=floats(2),
+    grid_corner=floats(2),
+    grid_step=floats(2),
+    grid_symbols=floats(MAX_POINTS),
+    bit_labels=("i4", MAX_POINTS),
+    by_bit_label=("i4", MAX_POINTS),
+    classes="i8",  # sets of points that lie far apart
+    class_of=("i4", MAX_POINTS),
+    class_start=("i4", MAX_CLASSES + 1),
+    by_class=("i4", MAX_POINTS),
+)
+PRODUCT = record(order="i4", factors=("i4", 3))  # places
+
+LOOP = record(value="f8", rate="f8", covariance=("f8", 3), wander="f8", last_surprise="f8")
+SYNC = record(
+    offset=("f8", (MAX_CHANNELS, 2)),
+    gain=("f8", (MAX_CHANNELS, 2)),  # the second is negative where I and Q are swapped
+    power=("f8", (MAX_CHANNELS,)),
+    carrier=LOOP,  # in turns
+    timing=LOOP,  # in symbols; `value` only holds a correction until it has moved `position`
+    position="f8",  # of the next symbol, in input samples
+)
+LOCK = record(
+    proven_noise="f8",  # when labels last vouched for it
+    label_doubt="f8",
+    decision_doubt="f8",
+    faint_doubt="f8",
+    symbol_power="f8",  # the usual one, which is low for shaped constellations
+    power_count="f8",
+    front_power="f8",  # the filtered samples' usual one
+    faded="f8",  # 1 if part of the last step was far weaker than usual
+    silence="f8",  # symbols in a row with next to no signal
+    gap="f8",  # symbols since samples were last present
+)
+CALIBRATION = record(
+    log_sharpness="f8",  # posteriors are raised to the power exp(log_sharpness + modesty)
+    best_log_sharpness="f8",  # on the labels alone, before any doubt
+    information="f8",
+    modesty="f8",
+    proven_errors="f8",  # the predicted error rate when labels last vouched for it
+    excess="f8",  # what hard decisions hide of the noise
+)
+STATE = record(
+    sync=SYNC,
+    noise=record(power="f8", count="f8"),
+    memory="f8",  # symbols that Newton's method remembers
+    lock=LOCK,
+    calibration=CALIBRATION,
+    recent=record(symbols="f8", errors="f8", entropy="f8"),  # decaying sums
+    traffic=record(idle="f8", streak="f8"),  # symbols of repetition, and labels in a row
+    detector=DETECTOR_STATE,
+)
+
+
+class ReceiverData(NamedTuple):
+    """One receiver's records and arrays. Kernels call it `rx`."""
+
+    shape: Record
+    alphabet: Record
+    state: Record
+    interpolator: Floats
+    products: NDArray[Any]
+    foreign: Floats  # (2, n): known values outside the constellation, for labels from M up
+    log_prior: Floats  # (M,): log2 of each point's probability over 1 / M
+    weights: Floats
+    trend: Floats  # recent whitened gradients
+    velocity: Floats  # the weights' drift a symbol, on a fading channel
+    newton: Newton
+    levels: Floats  # (2, padded M): each symbol's value as the receiver sees it
+    detector: DetectorMemory
+
+
+RECEIVER_TYPE = tuple_type(
+    ReceiverData,
+    shape=SHAPE,
+    alphabet=ALPHABET,
+    state=STATE,
+    products=array_type(PRODUCT),
+    newton=NEWTON_TYPE,
+    detector=MEMORY_TYPE,
+    **dict.fromkeys(("log_prior", "weights", "trend", "velocity"), array_type("f4")),
+    **dict.fromkeys(("interpolator", "foreign", "levels"), array_type("f4", 2)),
+)

@@ -1,0 +1,151 @@
+"""The loop that every model runs in: observe, detect, publish, learn and assess, a step at a time."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear._frontend import chain
+from unsmear._kernels import calibration, learning, lock, loops, regression, traffic
+from unsmear._kernels.detectors import contract
+from unsmear._kernels.job import ALWAYS, DONE, NEVER, STREAK_ENDED, Job, Outputs, Span
+from unsmear._kernels.publish import publish, soften
+from unsmear._kernels.records import RECEIVER_TYPE, ReceiverData
+from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, PLANE, ROW, Labels
+from unsmear._kernels.vector.handle import handles
+from unsmear._kernels.vector.jit import Boxed, Record, entry, inline
+from unsmear._kernels.vector.simd import LANES, load, store
+from unsmear.constellation import UNKNOWN
+
+PHASE_BUDGET = 0.08  # of the noise: how far the carrier may wander within a step
+SHORT_STEP = 32  # symbols; a step this short looks half as far ahead, or a detector would do little else
+
+_write_handle, _read_handle = handles(RECEIVER_TYPE)
+
+
+@inline
+def _pace(rx: ReceiverData) -> int:
+    """Symbols in a step: fewer while the weights or the carrier move fast."""
+    shape, state = rx.shape, rx.state
+    longest = float(BLOCK)
+    if shape.newton:
+        longest = max(rx.newton.counts[0].weight / 3, 8.0)
+    if loops.has_carrier(shape.front_end):
+        wander = state.sync.carrier.wander * (2 * math.pi) ** 2
+        longest = min(longest, PHASE_BUDGET * max(state.noise.power, shape.cell / 8) / 2 / wander)
+    pace = 4
+    while pace < BLOCK and 2 * pace <= longest:
+        pace *= 2
+    return pace
+
+
+@inline
+def _all_told(labels: Labels, taught: Labels, at: int, count: int) -> bool:
+    told = True
+    for t in range(at, at + count):
+        told &= labels[t] != UNKNOWN or taught[MAX_FEEDBACK + t] != UNKNOWN
+    return told
+
+
+@inline
+def _observe(
+    rx: ReceiverData, job: Job, raw: NDArray[np.float64], labels: Labels, taught: Labels, step: Span, scratch: Record
+) -> bool:
+    """Lay out a step's samples, labels and past symbols. Returns whether any sample is missing."""
+    at, count = step.at, step.stop + step.lag
+    any_missing = chain.fill_planes(raw, job.base, count, rx.shape.front_end, rx.state.sync, rx.interpolator, scratch)
+    regression.multiply_samples(rx, count, scratch)
+    regression.weigh_gaps(rx, count, any_missing, scratch)
+    for t in range(0, count, LANES):
+        store(scratch.observed.label, t, load(labels, at + t))
+    store(scratch.observed.earlier, 0, load(taught, MAX_FEEDBACK + at - LANES))
+    for t in range(-rx.shape.feedback, 0):
+        regression.place_symbol(rx, taught[MAX_FEEDBACK + at + t], t, scratch)
+    return any_missing
+
+
+@inline
+def _licence(rx: ReceiverData, job: Job) -> contract.Licence:
+    from_labels = job.learns and job.adapt != NEVER and lock.labels_agree(rx) and not traffic.is_idle(rx)
+    from_decisions = from_labels and job.adapt == ALWAYS and lock.decisions_agree(rx)
+    return contract.Licence(from_labels, from_decisions, lock.wildest_label(rx))
+
+
+@entry
+def make_handle(rx: ReceiverData, handle: NDArray[np.uint64]) -> None:
+    _write_handle(handle, rx)
+
+
+@entry
+def advance(
+    handle: NDArray[np.uint64],
+    job: Job,
+    raw: NDArray[np.float64],
+    labels: Labels,
+    taught: Labels,
+    out: Outputs,
+    tallies: Boxed,
+    memory: Boxed,
+) -> tuple[int, int]:
+    """Decide up to `job.length` symbols. Returns how many, and why it stopped.
+
+    `labels` starts at the first symbol and `taught` MAX_FEEDBACK before it; both run on for 2 · BLOCK past the last.
+    """
+    rx, tally, scratch = _read_handle(handle), tallies[0], memory[0]
+    shape, state, front_end = rx.shape, rx.state, rx.shape.front_end
+    arrived = job.base + len(raw) // (front_end.channels * front_end.parts)
+    # Lanes beyond a step are only multiplied by zero, which another model's NaN would survive.
+    for t in range(0, ROW, LANES):
+        store(scratch.planes, shape.symbols + t, 0.0)
+        store(scratch.planes, shape.symbols + PLANE + t, 0.0)
+    at = 0
+    while at < job.length:
+        left_in_grid = shape.grid - (job.first + at & shape.grid - 1)
+        if job.wait and (at == 0 or left_in_grid == shape.grid):
+            needed = min(left_in_grid, job.limit - at) + shape.reach
+            if not state.sync.position + needed * front_end.period <= arrived:
+                break
+        if state.traffic.streak >= job.pause_streak and labels[at] == UNKNOWN:
+            return at, STREAK_ENDED
+        wanted = min(_pace(rx), left_in_grid, job.length - at)
+        count, known = traffic.count_labels(state.traffic, labels, at, wanted)
+        predicts = job.scores or not _all_told(labels, taught, at, count)
+        lag = min(shape.detector.look_ahead >> (count <= SHORT_STEP), job.limit - at - count) if predicts else 0
+        step = Span(at, 0, count, lag)
+        any_missing = _observe(rx, job, raw, labels, taught, step, scratch)
+
+        reading, slopes, start = contract.Reading(1.0, 1.0, False), loops.Slopes(0.0, 0.0, 0.0, 0.0), 0
+        while start < count:
+            span = Span(at, start, min(start + shape.update_every, count), lag)
+            if rx.foreign.shape[1]:
+                for t in range(start, span.stop + lag):
+                    regression.place_symbol(rx, labels[at + t], t, scratch)
+            regression.filter_samples(rx, start, span.stop + lag, scratch)
+            if predicts:
+                reading = contract.detect(rx, span, job.first + at, _licence(rx, job), scratch)
+                publish(rx, span, reading, out, scratch)
+            if learning.choose_lesson(span, taught, not job.scores, scratch) or not predicts:
+                contract.explain(rx, scratch.lesson.symbol, span, scratch)
+            if not job.learns and shape.feedback and taught[MAX_FEEDBACK + at - 1] == UNKNOWN:
+                scratch.observed.trust[0] = 0  # its error is mostly the unknown symbol's echo
+            own_error, slopes = learning.learn(rx, job, span, known if predicts else count, slopes, tally, scratch)
+            if job.judges and not known:
+                soften(rx, span, own_error, out, scratch)
+            start = span.stop
+        if job.scores:
+            calibration.assess(rx, step, reading, out, known > 0 or not job.judges, tally, scratch)
+            if known and lock.labels_agree(rx):
+                contract.learn_from_labels(rx, count, scratch)
+        if not predicts or state.traffic.streak >= traffic.SHORTEST_STREAK:
+            contract.restart(state)
+        if job.learns:
+            if not any_missing:
+                repeats = traffic.watch(state.traffic, taught, at, count)
+                lock.watch_power(rx, count, repeats, known > 0 or not job.judges, scratch)
+            loops.steer(rx, count, slopes, regression.symbol_power(rx))
+        loops.coast(front_end, state.sync, count)
+        at += count
+        why = lock.verdict(rx, count, any_missing and not slopes.rows, count < wanted)
+        if job.judges and why != DONE:
+            return at, why
+    return at, DONE

@@ -1,0 +1,1 @@
+"""The vector type, handles and the cache: all use of Numba's internals."""

@@ -1,0 +1,94 @@
+"""What follows from the configuration, once it is known whether the samples are complex."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unsmear._frontend.chain import FrontEnd
+from unsmear._frontend.planes import Planes
+from unsmear._kernels.detectors.kinds import DETECTORS
+from unsmear._kernels.detectors.records import LAG
+from unsmear._kernels.job import ALWAYS, FROM_LABELS, NEVER
+from unsmear._kernels.sizes import BLOCK, Floats, Labels
+from unsmear._receiver.layout import Layout, lay_out
+from unsmear._receiver.structure import Structure, fixed_structure
+from unsmear.config import Adapt, Auto, Config, Filtered, are_indices, as_complex
+from unsmear.constellation import UNKNOWN
+
+LATENCY = 128  # symbols
+AUTO_AHEAD = 24  # symbols: the most that any of `auto`'s candidates looks ahead
+ON_POINT = 0.01  # of the points' spacing
+ADAPT = {"never": NEVER, "training": FROM_LABELS, "always": ALWAYS}
+
+
+class FrameLabels(NamedTuple):
+    preamble: Labels
+    pilots: Labels
+    values: NDArray[np.complex128]  # of every label, at unit scale; labels from M up are not points
+
+
+def frame_labels(config: Config) -> FrameLabels:
+    frame, constellation = config.frame, config.build_constellation()
+    values, groups = constellation.unit, []
+    for known in (frame and frame.preamble, frame and frame.pilots and frame.pilots.symbols):
+        labels = np.array(known if known and are_indices(known) else [], np.uint16)
+        if known and not len(labels):
+            labels, unit = constellation.nearest(as_complex(known)), constellation.to_unit(as_complex(known))
+            foreign = np.abs(unit - constellation.unit[labels]) > ON_POINT * constellation.spacing
+            labels[foreign] = len(values) + np.arange(foreign.sum())
+            values = np.concatenate([values, unit[foreign]])
+        groups.append(labels)
+    return FrameLabels(groups[0], groups[1], values)
+
+
+class Plan:
+    """`parts` is 2 for complex samples and 1 for real ones."""
+
+    def __init__(self, config: Config, parts: int, channels: int = 1) -> None:
+        self.config, self.parts = config, parts
+        self.constellation = config.build_constellation()
+        self.front_end = FrontEnd(config.samples_per_symbol, parts, channels)
+        self.period, self.rate = self.front_end.period, self.front_end.rate
+        self.planes = Planes(channels, streams=1, parts=parts, rate=self.rate)
+        self.adapt, self.frame = ADAPT[config.adapt], frame_labels(config)
+        self.fixed = fixed_structure(config, config.model) if isinstance(config.model, Filtered) else None
+        self.reach = self.reach_of(self.fixed) if self.fixed else AUTO_AHEAD + LAG + self.front_end.reach
+        self.grid = next(size for size in (BLOCK, BLOCK // 2, BLOCK // 4) if size + self.reach <= LATENCY)
+
+    def set_adapt(self, adapt: Adapt) -> None:
+        self.config = Config(**{**dict(self.config), "adapt": adapt})
+        self.adapt = ADAPT[adapt]
+
+    @cached_property
+    def plain(self) -> "Plan":
+        """The same link, for a receiver of any structure that learns by least squares."""
+        return Plan(self.config.model_copy(update={"model": Auto(), "adapt": "always"}), self.parts)
+
+    def layout(self, structure: Structure) -> Layout:
+        return lay_out(structure, self.planes, self.constellation.is_complex)
+
+    def reach_of(self, structure: Structure) -> int:
+        """Symbols of samples that a receiver reads beyond those that it decides."""
+        return self.layout(structure).after + DETECTORS[structure.detector].look_ahead + self.front_end.reach
+
+    def can_run(self, structure: Structure) -> bool:
+        """Whether the kernels can run a structure, whoever chose it."""
+        detector = DETECTORS.get(structure.detector)
+        if not (detector and detector.can_run(structure, self.constellation, self.config.model)):
+            return False
+        return structure.is_within_limits(self.rate) and self.layout(structure).fits
+
+    def cell(self, dims: int) -> float:
+        """The least squared error to which the points could quantise noise, by the rate-distortion bound."""
+        count = len(self.constellation)
+        return 1 / count if self.constellation.is_complex else dims / count**2
+
+    @cached_property
+    def foreign(self) -> Floats:
+        values = self.frame.values[len(self.constellation) :]
+        return np.array([values.real, values.imag], np.float32)
+
+    def values_of(self, labels: Labels) -> NDArray[np.complex128]:
+        return np.where(labels == UNKNOWN, np.nan, self.frame.values.take(labels, mode="clip"))

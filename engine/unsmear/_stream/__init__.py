@@ -1,0 +1,1 @@
+"""The driver: buffers, indices, labels, and the change between waiting, acquiring and tracking."""

@@ -1,0 +1,122 @@
+"""Finding lock from labels."""
+
+import numpy as np
+
+from unsmear._acquire.correlation import MARGIN, Correlator, Match
+from unsmear._acquire.relock import put_in_step
+from unsmear._acquire.start import NEAR_PEAK, Lock, aligned_as, aligned_to, catch_up, lock_on, start_from_decisions
+from unsmear._kernels.job import ALWAYS, NEVER
+from unsmear._kernels.lock import CONFIRMING_CELLS
+from unsmear._kernels.traffic import SHORTEST_STREAK
+from unsmear._receiver.receiver import Receiver
+from unsmear._receiver.window import Window
+from unsmear._stream.core import Stream
+from unsmear._stream.unlabelled import BLIND_SYMBOLS
+from unsmear.constellation import UNKNOWN
+
+NEAR = 16  # symbols either way that are searched without waiting for the whole range
+MOST_LABELS, LONGEST_WINDOW = 512, 2048  # what one attempt uses
+RECENT_LABELS = 128  # tried as well, in case the older ones are from before a change
+FAR_LABELS = 20  # fewer cannot stand out over the whole range
+FALSE_ALARMS = 1e-4  # for the first attempt; the n-th gets an n-th of it
+SHORTEST_PERIOD = 7  # symbols; shorter patterns say too little about the channel
+SPARSE = 8  # symbols for each label
+
+
+def attempt(stream: Stream) -> bool:
+    """Look for the recent labels: first near where they are expected, then over the whole range."""
+    progress, plan = stream.progress, stream.plan
+    whole = _widest_reach(stream)
+    reach = min(NEAR, whole) if progress.attempt == "near" else whole
+    end = progress.position + (reach + MARGIN + plan.reach) * plan.period
+    if not stream.has_arrived(end):
+        return False
+    oldest = _oldest_label(stream)
+    known = oldest + np.flatnonzero(stream.buffers.known(oldest, progress.cursor) != UNKNOWN)
+    breaks = known[1:][np.diff(known) > 1]
+    starts = {int(known[-most:][0]) for most in (MOST_LABELS, RECENT_LABELS)} | set(breaks[-1:].tolist())
+    progress.attempts += 1
+    for start in sorted(starts)[: 1 if progress.false_starts > 1 else None]:
+        if _lock_on_labels(stream, stream.buffers.window(start, progress.cursor, end), start, reach):
+            return True
+    go_far = progress.attempt == "near" and whole > NEAR and len(known) >= FAR_LABELS
+    progress.attempt = "far" if go_far else ""
+    if len(known) >= FAR_LABELS:
+        progress.may_recall = False
+    return True
+
+
+def _oldest_label(stream: Stream) -> int:
+    return max(stream.progress.search_from, stream.progress.cursor - LONGEST_WINDOW)
+
+
+def _widest_reach(stream: Stream) -> int:
+    """Declared pilots look the same a period away, so alone they can only place the stream within half of one."""
+    progress, config = stream.progress, stream.plan.config
+    oldest = _oldest_label(stream)
+    if config.frame and config.frame.pilots and not stream.buffers.any_given(oldest, progress.cursor):
+        return min(config.search_range, (config.frame.pilots.period - 1) // 2)
+    return config.search_range
+
+
+def _lock_on_labels(stream: Stream, window: Window, start: int, reach: int) -> bool:
+    progress, plan, old = stream.progress, stream.plan, stream.receiver
+    expected, period = stream.expected(start), plan.period
+    rows = window.label_count
+    if rows < SHORTEST_STREAK:
+        return False
+    if rows == len(window.labels) and (repeats := window.period(len(plan.constellation))):
+        if repeats <= max(plan.fixed.feedback if plan.fixed else 0, SHORTEST_PERIOD - 1):
+            progress.reason = "repetitive"
+            return False
+        if reach < _widest_reach(stream) and not progress.announced:
+            return False  # a near match may be a later word, taken for the first
+    lock = None
+    if old and reach <= NEAR and progress.false_starts < 2:
+        lock = _confirmed(old, window, expected, min(NEAR_PEAK * (1 if progress.resolved else 2), reach))
+    if not (lock and lock.evidence is None and progress.announced):  # as after a slip: no need to search
+        values = plan.values_of(window.labels)
+        looked = Correlator(
+            window.samples, period, values, expected - reach * period, 2 * reach + 1, _old_carrier(stream)
+        )
+        if match := looked.nearest(expected, FALSE_ALARMS / progress.attempts):
+            lock = start_at(stream, window, match) or lock
+        elif progress.attempts > 2 or not progress.announced:  # until then, the cause of the loss says more
+            progress.reason = "silence" if looked.silent else "no match" if rows >= FAR_LABELS else "few labels"
+        if not lock and reach <= NEAR and len(window.labels) >= max(SPARSE * rows, BLIND_SYMBOLS[0]):
+            lock = _confirmed_blind(stream, window, expected, reach)
+    if lock:
+        stream.start_tracking(lock, start, resolved=True)
+    return lock is not None
+
+
+def _confirmed(known: Receiver, window: Window, expected: float, reach: int) -> Lock | None:
+    """Too few labels to stand out alone can still confirm a model that is already known."""
+    if not (alignment := aligned_as(known, window, expected)):
+        return None
+    recalled, error = put_in_step(known, window, alignment, reach)
+    values = window.label_count * known.layout.dims
+    if error < min(CONFIRMING_CELLS * known.cell, 1) and error ** (values / 2 - 2) < FALSE_ALARMS:
+        return catch_up(recalled, error, window)
+    return None
+
+
+def _confirmed_blind(stream: Stream, window: Window, expected: float, reach: int) -> Lock | None:
+    """Lone pilots that are all alike cannot train a filter, but they can place one found from the payload."""
+    if stream.plan.adapt != ALWAYS:
+        return None
+    guess = start_from_decisions(stream.plan, window.samples, expected, len(window.labels))
+    lock = _confirmed(guess, window, expected, reach) if guess else None
+    return lock._replace(evidence=window.label_count) if lock else None
+
+
+def start_at(stream: Stream, window: Window, match: Match) -> Lock | None:
+    alignment = aligned_to(match, window, stream.plan)
+    lock = lock_on(stream.plan, stream.receiver, window, alignment) if alignment else None
+    if lock is None:
+        stream.progress.reason = "poor fit" if stream.receiver or stream.plan.adapt != NEVER else "untrained"
+    return lock
+
+
+def _old_carrier(stream: Stream) -> float:
+    return stream.receiver.alignment().carrier if stream.receiver and stream.progress.announced else 0.0

@@ -1,1 +1,0 @@
-"""What a model is made of, and how `auto` chooses one."""

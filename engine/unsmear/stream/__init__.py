@@ -1,1 +1,0 @@
-"""The driver: buffers, indices, labels, and the change between searching and tracking."""

@@ -15,8 +15,8 @@ SHOWN = 2048  # the newest samples, and symbols, in one view
 MAX_FRAMES = 64
 MAX_GAPS = 64  # in one view; a chart could not tell more apart
 MAX_POSTERIORS = 2**23  # of one frame: 32 MiB
-RATING_SHARE = 0.01  # of a core, for reading posteriors, which can cost more than the equalizer does
-RATING_CREDIT_SECONDS = 2  # unused time that may be saved up, for a stream that comes in spurts
+DETAIL_SHARE = 0.01  # of a core, for keeping frames and reading their posteriors, which can cost more than equalizing
+DETAIL_CREDIT_SECONDS = 2  # unused time that may be saved up, for a stream that comes in spurts
 
 Part = TypeVar("Part")
 
@@ -64,7 +64,7 @@ class _Newest(Generic[Part]):
 
 
 class Trace:
-    """Counts lock for every symbol. Posteriors are read for every frame, or for as many as RATING_SHARE pays for."""
+    """Counts lock for every symbol. Every frame is shown and rated, or as many as DETAIL_SHARE pays for."""
 
     def __init__(self, config: Config, start: int) -> None:
         self.watched_until = math.inf  # on the monotonic clock; after it, frames are ignored
@@ -73,6 +73,7 @@ class Trace:
         self._burst = -self._preamble  # where the last one began
         self._totals = Totals(start=start)
         self._paid_until = -math.inf
+        self._passed: tuple[NDArray[Any], Result] | None = None  # the newest frame, if there was no time for it
         self._begin(start)
 
     def _begin(self, since: int) -> None:
@@ -84,18 +85,25 @@ class Trace:
     def record(self, samples: NDArray[Any], result: Result) -> None:
         if (now := time.monotonic()) > self.watched_until:
             return
-        count, locked = result.locked.size, int(np.count_nonzero(result.locked))
-        self._samples.add(samples, len(samples))
-        self._results.add(result, count)
-        if locked < count:
+        flags = result.locked
+        if (locked := np.count_nonzero(flags)) < flags.size:
             self._note_gaps(result)
         if result.bursts:
             self._burst = result.bursts[-1].index
-        if locked and self._paid_until < now and not is_oversized(result):
-            began = time.thread_time()
-            self._rate(result, locked)
-            cost = (time.thread_time() - began) / RATING_SHARE
-            self._paid_until = max(self._paid_until, now - RATING_CREDIT_SECONDS) + cost
+        if now < self._paid_until:
+            self._passed = samples, result
+            return
+        began = time.thread_time()
+        self._show(samples, result)
+        if locked and not is_oversized(result):
+            self._rate(result, int(locked))
+        cost = (time.thread_time() - began) / DETAIL_SHARE
+        self._paid_until = max(self._paid_until, now - DETAIL_CREDIT_SECONDS) + cost
+
+    def _show(self, samples: NDArray[Any], result: Result) -> None:
+        self._samples.add(samples, len(samples))
+        self._results.add(result, len(result))
+        self._passed = None
 
     def _note_gaps(self, result: Result) -> None:
         """A preamble is no gap, though it has no lock: it is known, and finding it is what gives lock."""
@@ -119,6 +127,8 @@ class Trace:
 
     def take(self, stats: Stats) -> Traffic:
         """`stats` are the stream's now."""
+        if self._passed:
+            self._show(*self._passed)
         bits, totals = math.log2(self._points), self._totals
         if self._rated:
             errors, entropy = self._errors / self._rated, self._entropy / self._rated

@@ -85,8 +85,8 @@ def test_flipping_negates_the_channel_and_nothing_else():
     ("size", "share", "tolerance"), [(16384, np.inf, 1e-4), (777, np.inf, 1e-4), (777, 1e-12, 0.03)]
 )
 def test_a_trace_counts_every_symbol(monkeypatch, size, share, tolerance):
-    """With no time for posteriors, lock is still counted exactly."""
-    monkeypatch.setattr("unsmear_service.trace.RATING_SHARE", share)
+    """With no time for posteriors, lock is still counted exactly, and the newest frame is still shown."""
+    monkeypatch.setattr("unsmear_service.trace.DETAIL_SHARE", share)
     link, equalizer = (
         simulate.link("pam4", 4 * 16384, taps=(1, 0.4), snr_db=20),
         unsmear.Equalizer(constellation="pam4"),
@@ -99,6 +99,7 @@ def test_a_trace_counts_every_symbol(monkeypatch, size, share, tolerance):
         if len(results) == 2:
             gaps += trace.take(equalizer.stats()).gaps
     traffic, whole = trace.take(equalizer.stats()), unsmear.Result.join(results)
+    assert traffic.results[-1] is [result for result in results if len(result)][-1]
     assert traffic.totals.model_dump() == pytest.approx(totals_of(whole), rel=tolerance)
     assert traffic.totals.errors / len(whole) == pytest.approx(
         np.mean(whole.symbols != link.symbols[: len(whole)]), abs=0.02
@@ -120,7 +121,8 @@ def test_a_preamble_is_no_gap():
     assert traffic.totals.errors < 0.01
 
 
-def test_a_trace_stays_small_and_stops_when_nobody_watches():
+def test_a_trace_stays_small_and_stops_when_nobody_watches(monkeypatch):
+    monkeypatch.setattr("unsmear_service.trace.DETAIL_SHARE", np.inf)
     equalizer = unsmear.Equalizer(constellation="pam2")
     trace, stats = Trace(equalizer.config, 0), equalizer.stats()
     outputs = {"locked": np.arange(10) % 2 > 0, "symbols": np.zeros(10, int), "posteriors": np.full((10, 2), 0.5)}

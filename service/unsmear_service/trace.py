@@ -15,8 +15,8 @@ SHOWN = 2048  # the newest samples, and symbols, in one view
 MAX_FRAMES = 64
 MAX_GAPS = 64  # in one view; a chart could not tell more apart
 MAX_POSTERIORS = 2**23  # of one frame: 32 MiB
-DETAIL_SHARE = 0.01  # of a core, for keeping frames and reading their posteriors, which can cost more than equalizing
-DETAIL_CREDIT_SECONDS = 2  # unused time that may be saved up, for a stream that comes in spurts
+DETAIL_SHARE = 0.005  # of a core, for keeping frames and reading their posteriors, which can cost more than equalizing
+DETAIL_CREDIT_SECONDS = 4  # unused time that may be saved up, for a stream that comes in spurts
 
 Part = TypeVar("Part")
 

@@ -7,7 +7,7 @@ import { Race } from "./race.js";
 import { Scoreboard } from "./scoreboard.js";
 import { fetchJson, poll } from "./server.js";
 
-const FIRST_CHANNEL = "notch"; // where the models differ most
+const FIRST_CHANNEL = "notch"; // it defeats a linear filter, so the models differ
 const CHECK_MS = 1000;
 const INTRODUCTION =
   "A simulated link, streamed through this server to auto and to the three networks of Adalı, Ni and Wang. " +

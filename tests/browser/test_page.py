@@ -120,15 +120,16 @@ def test_noise_inside_long_frames_is_shaded_where_it_lies(page, server, sessions
             unlocked += np.sum(~equalizer.process(samples, LINK.symbols[at : at + size]).locked)
         expect(figure(page, "Symbols")).to_have_text(f"{equalizer.stats().symbols:,}")
         expect(page.get_by_role("status")).to_contain_text(re.compile(r"Locked 6\d% of the time"))
-        errors = chart(page, "Error rate")
-        bands = errors.locator("rect.band").evaluate_all("bands => bands.map(band => band.getBBox().width)")
-        width = errors.locator(".grid").evaluate("grid => grid.getBBox().width")
-        assert sum(bands) / width == pytest.approx(unlocked / (3 * size), abs=0.03)
+        # In one call, since every view replaces the chart's parts.
+        [grid], bands, curves = chart(page, "Error rate").evaluate(
+            """chart => ["path.grid", "rect.band", "path.line, path.dots"].map(parts =>
+                Array.from(chart.querySelectorAll(parts), part => DOMRect.fromRect(part.getBBox()).toJSON()))"""
+        )
+        share = unlocked / (3 * size)
+        assert sum(band["width"] for band in bands) / grid["width"] == pytest.approx(share, abs=0.03)
         # The predicted and the measured rate, both near 0.28, on an axis of six decades.
-        top, height = errors.locator(".grid").evaluate("grid => [grid.getBBox().y, grid.getBBox().height]")
-        for shape in (".line", ".dots"):
-            y = errors.locator(shape).evaluate("path => path.getBBox().y")
-            assert 10 ** (-6 * (y - top) / height) == pytest.approx(0.75 * unlocked / (3 * size), rel=0.1)
+        rates = [10 ** (-6 * (curve["y"] - grid["y"]) / grid["height"]) for curve in curves]
+        assert rates == pytest.approx([0.75 * share] * 2, rel=0.1)
 
 
 def test_a_channel_model_shows_the_channel(page, server, sessions):

@@ -10,10 +10,10 @@ from unsmear import Stats
 from unsmear.protocol import binary, text
 from unsmear.protocol.messages import CheckAnswer, CheckpointAnswer, Decisions, Ready, Request, StatsAnswer
 from unsmear_service.metrics import Metrics
+from unsmear_service.ordered import OrderedEqualizer
 from unsmear_service.pacing import Pacing
 from unsmear_service.refusals import NotFound, Refusal, Superseded, Unavailable
 from unsmear_service.store import Grant, Store
-from unsmear_service.stream import Stream
 from unsmear_service.workers import Workers
 
 log = logging.getLogger("unsmear")
@@ -30,10 +30,12 @@ class Resources(NamedTuple):
 
 
 class LiveSession:
-    def __init__(self, session_id: str, owner: str, grant: Grant, stream: Stream, resources: Resources) -> None:
+    def __init__(
+        self, session_id: str, owner: str, grant: Grant, stream: OrderedEqualizer, resources: Resources
+    ) -> None:
         self.id, self.owner, self.fence, self.expire_after = session_id, owner, grant.fence, grant.expire_after
         self.durable = self._stamped = grant.seq
-        self.stream: Stream | None = stream  # None while idle
+        self.stream: OrderedEqualizer | None = stream  # None while idle
         self.stats: Stats = stream.stats()  # as last stored
         self.ready = Ready(
             session=session_id,
@@ -82,7 +84,7 @@ class LiveSession:
         finally:
             self._answering, self.used_at = False, time.monotonic()
 
-    async def _answer(self, frame: str | bytes, stream: Stream) -> str | bytes:
+    async def _answer(self, frame: str | bytes, stream: OrderedEqualizer) -> str | bytes:
         as_json = isinstance(frame, str)
         if not isinstance(frame, str):
             request = binary.decode_request(frame)
@@ -105,7 +107,7 @@ class LiveSession:
             return CheckpointAnswer(durable=self.durable).model_dump_json()
         return await self._decide(request, stream, as_json)
 
-    async def _decide(self, request: Request, stream: Stream, as_json: bool) -> str | bytes:
+    async def _decide(self, request: Request, stream: OrderedEqualizer, as_json: bool) -> str | bytes:
         encode: Callable[[Decisions], str | bytes]
         encode = text.encode_decisions if as_json else binary.encode_decisions
 
@@ -139,9 +141,9 @@ class LiveSession:
     async def _save_briefly(self) -> None:
         await asyncio.wait([self.save_soon(again=True)], timeout=STORE_WAIT_SECONDS)
 
-    async def _reload(self) -> Stream:
+    async def _reload(self) -> OrderedEqualizer:
         snapshot = await self._store.snapshot(self.owner, self.id, self.fence)
-        self.stream = await self._workers.run(Stream.restore, snapshot, self.durable)
+        self.stream = await self._workers.run(OrderedEqualizer.restore, snapshot, self.durable)
         return self.stream
 
     async def save(self, paced: bool = False) -> None:
@@ -169,13 +171,13 @@ class LiveSession:
                 self.save_failed = True
                 raise
 
-    async def _store_stats(self, stream: Stream) -> None:
+    async def _store_stats(self, stream: OrderedEqualizer) -> None:
         if (seq := stream.seq) > self._stamped:
             stats = await self._workers.run(stream.stats)
             await self._store.stamp(self.id, self.fence, stats)
             self._stamped, self.stats = seq, stats
 
-    async def _store_checkpoint(self, stream: Stream) -> None:
+    async def _store_checkpoint(self, stream: OrderedEqualizer) -> None:
         began = time.monotonic()
         checkpoint = await self._workers.run(stream.checkpoint)
         await self._store.save(self.id, self.fence, checkpoint)

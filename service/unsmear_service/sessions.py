@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager, suppress
 import unsmear
 from unsmear.protocol.rest import Details, Session
 from unsmear_service.live import LiveSession, Resources
+from unsmear_service.ordered import OrderedEqualizer
 from unsmear_service.refusals import CannotResume, NotFound, Refusal, Superseded, Unavailable
 from unsmear_service.settings import Settings
 from unsmear_service.store import EXPIRY_GRACE, Checkpoint, Claim
-from unsmear_service.stream import Stream
 
 log = logging.getLogger("unsmear")
 
@@ -30,7 +30,7 @@ def _is_blank(name: str) -> bool:
 
 def _first_checkpoint(build: Callable[[], "unsmear.Equalizer"]) -> tuple[unsmear.Config, Checkpoint]:
     equalizer = build()
-    return equalizer.config, Stream(equalizer).checkpoint()
+    return equalizer.config, OrderedEqualizer(equalizer).checkpoint()
 
 
 class Sessions:
@@ -111,7 +111,7 @@ class Sessions:
             await self._save_if_live(owner, session_id)
         grant = await self.store.claim(owner, session_id, claim)
         try:
-            stream = await self.workers.run(Stream.restore, grant.snapshot, grant.seq)
+            stream = await self.workers.run(OrderedEqualizer.restore, grant.snapshot, grant.seq)
         except unsmear.SnapshotError as error:
             raise CannotResume(f"the stored model cannot be used, so reset the session: {error}") from None
         if rival := self.live.get(session_id):

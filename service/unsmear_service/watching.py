@@ -14,8 +14,8 @@ from pydantic import BaseModel
 
 import unsmear
 from unsmear_service import listing
+from unsmear_service.ordered import OrderedEqualizer
 from unsmear_service.sessions import Sessions
-from unsmear_service.stream import Stream
 from unsmear_service.trace import SHOWN, Totals, Trace, is_oversized
 
 LEAST_PERIOD_SECONDS = 0.4
@@ -75,7 +75,7 @@ class _Shared:
     taking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-_shared: WeakKeyDictionary[Stream, _Shared] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[OrderedEqualizer, _Shared] = WeakKeyDictionary()
 
 
 async def view_json(sessions: Sessions, owner: str, session_id: str, seen: int | None, stored: bool) -> str | None:
@@ -111,7 +111,7 @@ async def _stored_view(sessions: Sessions, owner: str, session_id: str, seen: in
     return view
 
 
-def _live_view(stream: Stream, idle_seconds: float) -> tuple[str, float]:
+def _live_view(stream: OrderedEqualizer, idle_seconds: float) -> tuple[str, float]:
     """The view as JSON, and when the next may be taken."""
     began, equalizer = time.thread_time(), stream.equalizer
     with stream.lock:

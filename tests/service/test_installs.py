@@ -15,9 +15,9 @@ from service_cluster import free_port
 import unsmear
 from service_support import LMS
 from unsmear.protocol.rest import Details
+from unsmear_service.ordered import OrderedEqualizer
 from unsmear_service.refusals import Unavailable
 from unsmear_service.store import Claim, Store
-from unsmear_service.stream import Stream
 
 DOCKERFILE = Path(__file__).parents[2] / "docker/Dockerfile"
 
@@ -28,7 +28,7 @@ def test_the_store_needs_nothing_that_old_sqlite_lacks(tmp_path):
 
     async def use(store):
         equalizer = unsmear.Equalizer(**LMS)
-        first = Stream(equalizer).checkpoint()
+        first = OrderedEqualizer(equalizer).checkpoint()
         await store.ping()
         session = await store.create("me", Details(expire_after=5), equalizer.config, first, 1)
         await store.reset("me", session.id, first)

@@ -17,7 +17,7 @@ import unsmear
 from service_support import HTTP, LINK, LMS, ask, create, ending, eventually, feed, hear, metric, open_stream
 from unsmear.protocol import binary, messages
 from unsmear_service.local import temporary_server
-from unsmear_service.stream import Stream
+from unsmear_service.ordered import OrderedEqualizer
 
 SPARE_MEMORY = 2**30
 FORGERIES = 40
@@ -174,7 +174,7 @@ def test_schemathesis_finds_no_fault(capped, tmp_path):
 
 
 def test_a_frame_in_which_a_search_could_be_long_is_kept_off_the_event_loop():
-    stream = Stream(unsmear.Equalizer(**LMS))
+    stream = OrderedEqualizer(unsmear.Equalizer(**LMS))
     stream.equalizer.process(LINK.samples, LINK.symbols[:3000])
     stream.last_work = 4000, 1e-5
     assert stream.likely_seconds(messages.Request("samples", LINK.samples[:256])) == 1e-5

@@ -18,14 +18,15 @@ from unsmear.capture.feed import Feed
 from unsmear.capture.score import Score
 from unsmear.capture.series import Series
 from unsmear.capture.training import FORMS
+from unsmear.protocol.outputs import row_types
 from unsmear.result import OUTPUTS
 from unsmear_cli import writers
 from unsmear_cli.backend import open_backend
 from unsmear_cli.destination import check_destinations, whole_file
-from unsmear_cli.job import Job, prepare
 from unsmear_cli.options import add_config_options, add_file_options, at_least, positive_number
 from unsmear_cli.signals import tidy_termination
 from unsmear_cli.summary import summary_rows
+from unsmear_cli.task import Task, prepare
 from unsmear_cli.terminal import compile_notice, tabulate, tell
 
 if TYPE_CHECKING:
@@ -82,15 +83,15 @@ def run(args: argparse.Namespace) -> int:
     to_stdout = str(args.output) == "-"
     output = None if to_stdout else args.output
     plot_path = (output or Path("unsmear")).with_suffix(".png") if args.plot is True else args.plot
-    job = prepare(args)
+    task = prepare(args)
     destinations = {"--output": output, "--plot": plot_path, "--save-model": args.save_model}
-    check_destinations(destinations, job.inputs)
-    constellation = job.config.build_constellation()
+    check_destinations(destinations, task.inputs)
+    constellation = task.config.build_constellation()
     every = [name for name in OUTPUTS if name != "llrs" or constellation.has_bits]
-    rows = writers.row_types(["llrs"] if form == "llrs" else args.outputs or (every if form else []), constellation)
-    if form == "mat" and isinstance(job.capture, Series):
-        writers.check_fits_mat(job.capture.length / job.config.samples_per_symbol, rows)
-    plot = _plot(plot_path, job)
+    rows = row_types(["llrs"] if form == "llrs" else args.outputs or (every if form else []), constellation)
+    if form == "mat" and isinstance(task.capture, Series):
+        writers.check_fits_mat(task.capture.length / task.config.samples_per_symbol, rows)
+    plot = _plot(plot_path, task)
     used = ["locked", "symbols", "posteriors", "equalized"][: 4 if plot else 3 if args.train is not None else 1]
     needed = list(dict.fromkeys([*rows, *used]))
 
@@ -98,29 +99,29 @@ def run(args: argparse.Namespace) -> int:
         stack.enter_context(tidy_termination())
         writer = stack.enter_context(writers.open_writer(args.output, form, rows))
         stack.enter_context(compile_notice())
-        equalizer = stack.enter_context(open_backend(job.config, job.model, args.server, needed))
-        samples = job.samples(stack)
-        feed = Feed(equalizer, job.sent, job.train)
+        equalizer = stack.enter_context(open_backend(task.config, task.model, args.server, needed))
+        samples = task.samples(stack)
+        feed = Feed(equalizer, task.sent, task.train)
         score = (
-            Score(job.sent, int(job.train), constellation, job.config.frame)
-            if job.sent and args.train is not None
+            Score(task.sent, int(task.train), constellation, task.config.frame)
+            if task.sent and args.train is not None
             else None
         )
         tally = Tally()
-        for result in _results(job, feed, samples, plot, needed):
+        for result in _results(task, feed, samples, plot, needed):
             writer.add(result)
             tally.add(result)
             if score:
                 score.add(result)
             if plot:
-                sent = job.sent.read(result.start, result.start + len(result)) if job.sent else None
+                sent = task.sent.read(result.start, result.start + len(result)) if task.sent else None
                 plot.add(result, score.expected(result) if score else sent)
         if args.save_model and not tally.locked:
-            job.notes.append("Nothing was learned, so no model was saved.")
+            task.notes.append("Nothing was learned, so no model was saved.")
             destinations["--save-model"] = None
-        report = _report(job, feed, tally, score)
+        report = _report(task, feed, tally, score)
         report["files"] = [str(path) for path in destinations.values() if path]
-        writer.finish(_extras(job, tally, report))
+        writer.finish(_extras(task, tally, report))
         model = equalizer.snapshot() if destinations["--save-model"] else None
     if model:
         with whole_file(args.save_model) as file:
@@ -140,12 +141,12 @@ def run(args: argparse.Namespace) -> int:
     return 0 if tally.locked else NO_LOCK
 
 
-def _plot(path: Path | None, job: Job) -> "Plot | None":
+def _plot(path: Path | None, task: Task) -> "Plot | None":
     if path is None:
         return None
     from unsmear_cli.plot import Plot
 
-    return Plot(path, job.config)
+    return Plot(path, task.config)
 
 
 class Tally:
@@ -160,9 +161,9 @@ class Tally:
 
 
 def _results(
-    job: Job, feed: Feed, samples: Iterator[NDArray[Any]], plot: "Plot | None", needed: list[str]
+    task: Task, feed: Feed, samples: Iterator[NDArray[Any]], plot: "Plot | None", needed: list[str]
 ) -> Iterator[Result]:
-    total = job.capture.length - job.first_sample if isinstance(job.capture, Series) else None
+    total = task.capture.length - task.first_sample if isinstance(task.capture, Series) else None
     with progress.bar("Equalizing", total, "samples") as bar:
         for piece in samples:
             if plot:
@@ -172,14 +173,14 @@ def _results(
     yield feed.finish(needed)
 
 
-def _report(job: Job, feed: Feed, tally: Tally, score: Score | None) -> dict[str, Any]:
+def _report(task: Task, feed: Feed, tally: Tally, score: Score | None) -> dict[str, Any]:
     figures = score.figures() if score else {"scored": 0}
-    position = job.position
-    if position is None and tally.bursts and (job.sent or job.is_framed):
-        position = job.first_sample + tally.bursts[0].position
-    notes = job.notes
+    position = task.position
+    if position is None and tally.bursts and (task.sent or task.is_framed):
+        position = task.first_sample + tally.bursts[0].position
+    notes = task.notes
     if score and not figures["scored"]:
-        notes.append(f"Nothing was scored: --train {job.args.train} covers all the sent symbols that were captured.")
+        notes.append(f"Nothing was scored: --train {task.args.train} covers all the sent symbols that were captured.")
     if figures["scored"] and figures["errors"] > 3 * figures["errors_predicted"] + SURPRISING_SER * figures["scored"]:
         notes.append(
             f"The posteriors predicted only {figures['errors_predicted']:,.0f} errors. Either the sequence is not what "
@@ -194,19 +195,22 @@ def _report(job: Job, feed: Feed, tally: Tally, score: Score | None) -> dict[str
             f"With nothing trained, result k was scored against sent symbol k{figures['shift']:+d}, "
             f"turned by {figures['rotation_degrees']:g} degrees."
         )
-    if not (tally.locked or job.args.samples_per_symbol or job.args.symbol_rate) and job.config.samples_per_symbol == 1:
+    if (
+        not (tally.locked or task.args.samples_per_symbol or task.args.symbol_rate)
+        and task.config.samples_per_symbol == 1
+    ):
         notes.append("One sample a symbol was assumed; if there are more, give --samples-per-symbol or --symbol-rate.")
     return {
-        "capture": str(job.args.capture),
-        "column": job.capture.name,
-        "samples": job.first_sample + feed.samples,
-        "samples_per_symbol": job.config.samples_per_symbol,
-        "training": job.sent and job.sent.description + ", inverted" * bool(job.inverted),
-        "inverted": job.inverted,
+        "capture": str(task.args.capture),
+        "column": task.capture.name,
+        "samples": task.first_sample + feed.samples,
+        "samples_per_symbol": task.config.samples_per_symbol,
+        "training": task.sent and task.sent.description + ", inverted" * bool(task.inverted),
+        "inverted": task.inverted,
         "position": position,
-        "training_offset": job.sent.offset if job.sent and not job.sent.pattern else None,
+        "training_offset": task.sent.offset if task.sent and not task.sent.pattern else None,
         "symbols": tally.symbols,
-        "trained": int(min(job.train, tally.symbols)),
+        "trained": int(min(task.train, tally.symbols)),
         "locked": tally.locked,
         **dict.fromkeys(("ser", "ber", "information_rate")),
         **figures,
@@ -215,14 +219,14 @@ def _report(job: Job, feed: Feed, tally: Tally, score: Score | None) -> dict[str
     }
 
 
-def _extras(job: Job, tally: Tally, report: dict[str, Any]) -> dict[str, Any]:
-    constellation = job.config.build_constellation()
-    bursts = [burst._replace(position=job.first_sample + burst.position) for burst in tally.bursts]
+def _extras(task: Task, tally: Tally, report: dict[str, Any]) -> dict[str, Any]:
+    constellation = task.config.build_constellation()
+    bursts = [burst._replace(position=task.first_sample + burst.position) for burst in tally.bursts]
     return {
         "points": constellation.points,
         "bit_labels": constellation.bit_labels,
         "position": math.nan if report["position"] is None else report["position"],
         "bursts": np.array(bursts, float).reshape(-1, len(Burst._fields)),
         "statistics": json.dumps(report),
-        "settings": job.config.model_dump_json(),
+        "settings": task.config.model_dump_json(),
     }

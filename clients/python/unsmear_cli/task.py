@@ -29,7 +29,7 @@ PIPE_HEAD = 4096  # symbols of a pipe in which a pattern's phase is sought
 
 
 @dataclass
-class Job:
+class Task:
     args: argparse.Namespace
     config: Config
     model: bytes | None
@@ -94,7 +94,7 @@ class Job:
         self.inverted = start.inverted
 
 
-def prepare(args: argparse.Namespace) -> Job:
+def prepare(args: argparse.Namespace) -> Task:
     """Opens the inputs and checks the settings. Nothing slow happens here."""
     path: Path = args.capture
     contents, capture = None, _pipe_format(args) if str(path) == "-" or path.is_fifo() else None
@@ -138,7 +138,7 @@ def prepare(args: argparse.Namespace) -> Job:
         for option in ("train", "training_as", "training_format", "loop"):
             if getattr(args, option) is not None and getattr(args, option) is not False:
                 raise InputError(f"{flag(option)} needs --training or --training-column")
-    return Job(args, config, model, samples, inputs, sent)
+    return Task(args, config, model, samples, inputs, sent)
 
 
 def _is_file(name: str, path: Path) -> bool:
@@ -167,7 +167,7 @@ def _config(args: argparse.Namespace, samples: Series | None, model: bytes | Non
         if not sample_rate:
             raise InputError(f"--symbol-rate needs the sample rate, which {args.capture} lacks: give --sample-rate")
         rate = sample_rate / args.symbol_rate
-        # A rate taken from printed times is a little off, and exactly 1 is a different job from nearly 1.
+        # A rate taken from printed times is a little off, and exactly 1 is a different task from nearly 1.
         settings["samples_per_symbol"] = round(rate) if math.isclose(rate, round(rate), rel_tol=1e-6) else rate
         if not 1 <= settings["samples_per_symbol"] <= 64:
             raise InputError(

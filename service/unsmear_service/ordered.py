@@ -19,7 +19,7 @@ STEADY_PACE, UNSTEADY_PACE = 1e-6, 1e-5
 JSON_GROWTH = 3  # a float32 takes about 12 characters
 
 
-class Stream:
+class OrderedEqualizer:
     def __init__(self, equalizer: "unsmear.Equalizer", seq: int = 0) -> None:
         self.equalizer = equalizer
         self.seq = self.ack = seq
@@ -31,7 +31,7 @@ class Stream:
         self.last_work = 0, math.inf  # the last request's samples, and its CPU seconds
 
     @classmethod
-    def restore(cls, snapshot: bytes, seq: int) -> "Stream":
+    def restore(cls, snapshot: bytes, seq: int) -> "OrderedEqualizer":
         return cls(unsmear.Equalizer.restore(snapshot), seq)
 
     @property

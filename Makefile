@@ -23,7 +23,7 @@ test: $(READY)
 # The path that Arm takes: no x86 vector instructions.
 test-generic: $(READY)
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/pytest --quiet tests/engine/test_vector_maths.py \
-		tests/engine/test_oracles.py tests/accuracy -k "not test_accuracy or proakis-b"
+		tests/engine/test_oracles.py tests/accuracy/test_accuracy.py -k "not test_accuracy or proakis-b"
 
 lint: $(READY)
 	$(BIN)/ruff check .

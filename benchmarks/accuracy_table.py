@@ -1,10 +1,11 @@
-"""`auto`'s errors, log loss and honesty on the acceptance links: the first table of docs/accuracy.md."""
+"""`auto`'s errors, log loss and honesty on the acceptance links and the wide links: see docs/accuracy.md."""
 
 from typing import Any, NamedTuple
 
 import links
 import numpy as np
 from harness import Capture, chosen, print_heading, print_row
+from wide_links import WIDE
 
 import unsmear
 
@@ -42,13 +43,14 @@ def score(capture: Capture, **settings: Any) -> Score:
 
 
 def main() -> None:
-    makers = links.available()
+    makers = links.available() | {name: wide.link for name, wide in WIDE.items()}
     names = chosen(makers, __doc__)
-    print_heading("Link", "`auto` SER", "Errors predicted / made", "Log loss, bits", "Model")
+    print_heading("Link", "`auto` SER", "Errors predicted / made", "Log loss, bits", "Target", "Model")
     for name in names:
         got = score(makers[name]())
         honesty = f"{got.predicted / got.errors:.2f}" if got.errors >= FEWEST_TO_COMPARE else "–"
-        print_row(name, f"{got.ser:.5f}", honesty, f"{got.log_loss:.5f}", got.model.removeprefix("auto: "))
+        target = WIDE[name].target if name in WIDE else "–"
+        print_row(name, f"{got.ser:.5f}", honesty, f"{got.log_loss:.5f}", target, got.model.removeprefix("auto: "))
 
 
 if __name__ == "__main__":

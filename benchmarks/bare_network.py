@@ -46,7 +46,9 @@ def _learn(rx: ReceiverData, padded_samples: Floats, labels: Labels, out: Predic
 
 def bare_receiver(plan: Plan, seed: int) -> Receiver:
     """With the paper's network: random first weights, and no guide."""
-    detector = NetworkDetector(plan.fixed, plan.layout(plan.fixed), plan.constellation, plan.config.model, bare_seed=seed)
+    detector = NetworkDetector(
+        plan.fixed, plan.layout(plan.fixed), plan.constellation, plan.config.model, bare_seed=seed
+    )
     return Receiver(plan, plan.fixed, detector=detector)
 
 

@@ -37,6 +37,12 @@ def qam(order: int) -> Signal:
     return (side[:, None] + 1j * side).ravel() / 2**0.5
 
 
+def shaping(points: Signal, steepness: float) -> Signal:
+    """Maxwell-Boltzmann probabilities."""
+    weights = np.exp(-steepness * np.abs(points) ** 2)
+    return weights / weights.sum()
+
+
 def fir(x: Signal, taps: ArrayLike) -> Signal:
     """The strongest tap stays at delay zero."""
     cursor = int(np.argmax(np.abs(taps)))
@@ -82,6 +88,16 @@ def flipped(y: Signal, period: int) -> Signal:
     return np.where(np.arange(len(y)) // period % 2, -y, y)
 
 
+def white(rng: np.random.Generator, like: Signal) -> Signal:
+    """Gaussian noise of unit power, as long as `like`, and complex if that is."""
+    noise = rng.normal(size=len(like))
+    return (noise + 1j * rng.normal(size=len(like))) / 2**0.5 if np.iscomplexobj(like) else noise
+
+
+def single(samples: Signal) -> Signal:
+    return samples.astype(np.complex64 if np.iscomplexobj(samples) else np.float32)
+
+
 def told(symbols: Signal, preamble: int, pilots: tuple[int, int] = (0, 1)) -> NDArray[np.uint16]:
     """`pilots=(a, b)` labels the first `a` of every `b` symbols."""
     index = np.arange(len(symbols))
@@ -103,12 +119,8 @@ def send(
     rng = np.random.default_rng(seed)
     symbols = rng.integers(0, len(points), length)
     clean = channel(points[symbols])
-    noise = rng.normal(size=len(clean))
-    if np.iscomplexobj(clean):
-        noise = (noise + 1j * rng.normal(size=len(clean))) / 2**0.5
-    samples = clean + noise * clean.std() * 10 ** (-snr_db / 20)
-    single = samples.astype(np.complex64 if np.iscomplexobj(samples) else np.float32)
-    return Capture(single, symbols, told(symbols, preamble, pilots), points, sps)
+    samples = clean + white(rng, clean) * clean.std() * 10 ** (-snr_db / 20)
+    return Capture(single(samples), symbols, told(symbols, preamble, pilots), points, sps)
 
 
 def fibre(

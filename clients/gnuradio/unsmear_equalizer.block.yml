@@ -24,6 +24,11 @@ parameters:
   label: Constellation
   dtype: raw
   default: '"qpsk"'
+- id: prior
+  label: Prior
+  dtype: raw
+  default: None
+  hide: part
 - id: sps
   label: Input Samples per Symbol
   dtype: real
@@ -94,6 +99,7 @@ templates:
         training_sequence=${training_sequence},
         training_start_tag=${training_start_tag},
         burst_length=0 if ${training_start_tag} else ${burst_length},
+        prior=${prior},
         model=${model},
         adapt="${adapt}",
         url=${url},
@@ -104,6 +110,8 @@ documentation: |-
   Equalizes a stream and follows its gain, symbol timing and carrier. It needs no tuning.
 
   Constellation: a constellation object, a name such as "qam16", or a list of points.
+
+  Prior: each point's probability, in the points' order, such as [0.6, 0.25, 0.1, 0.05]. With None it is learned.
 
   Training Sequence: 16 or more point values. With a Training Start Tag, it is expected at each such tag. Without one it
   is a preamble: the block finds it, and puts out only the bursts. With no sequence the block starts blind.

@@ -12,6 +12,7 @@ from unsmear.constellation import MAX_POINTS, Constellation
 MAX_FRAME_VALUES = 16384
 MAX_FRAME_PEAK = 16
 MAX_TAPS, MAX_SQUARES, MAX_CUBES = 256, 15, 7
+PRIOR_ROUNDING = 0.02  # allows for probabilities typed with two digits
 MAX_TERMS = 400  # keeps a model within about 5 MB
 MAX_HESSIAN = 2**20  # entries
 MAX_LOOK_AHEAD = 80  # symbols; with a block and the resampler it must fit the 128-symbol latency
@@ -264,6 +265,9 @@ class Config(Strict):
     search_range: int = Field(
         1024, ge=0, le=16384, description="How many symbols early or late the samples may be against the training."
     )
+    prior: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...] | None, BeforeValidator(_listed)] = Field(
+        None, max_length=MAX_POINTS, description="Each point's probability. Default: learned from the traffic."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -291,6 +295,12 @@ class Config(Strict):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         constellation = self.build_constellation()
+        if self.prior is not None and len(self.prior) != len(constellation):
+            raise ValueError(
+                f"prior needs one probability for each of {len(constellation)} points, not {len(self.prior)}"
+            )
+        if self.prior is not None and abs(sum(self.prior) - 1) > PRIOR_ROUNDING:
+            raise ValueError(f"prior must sum to 1, not {sum(self.prior):.6g}")
         if isinstance(self.model, Lre) and not constellation.has_bits:
             raise ValueError(f"lre predicts bits, so it needs a power of two of points, not {len(constellation)}")
         if isinstance(self.model, Filtered):

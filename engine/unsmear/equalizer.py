@@ -156,8 +156,9 @@ class Equalizer:
         """After a flush, lock and delay are those with which the burst ended."""
         stream, progress, receiver = self._stream, self._stream.progress, self._stream.receiver
         idle = stream.buffers.received == progress.flush_position
-        locked = progress.ended_locked if idle else progress.phase == "tracking"
+        locked = progress.ended_locked if idle else stream.is_locked
         status = "locked" if progress.resolved else "locked, up to a rotation or sign that training would settle"
+        reason = "decisions fail" if progress.phase == "tracking" else progress.reason
         scored, measured = stream.tally["scored"], receiver if receiver and receiver.has_statistics else None
         complex_link = receiver if stream.plan.parts > 1 else None
         return Stats(
@@ -171,7 +172,7 @@ class Equalizer:
             snr_db=receiver.snr_db if receiver else None,
             locked=locked,
             resolved=locked and progress.resolved,
-            status=status if locked else f"not locked: {REASONS[progress.reason]}",
+            status=status if locked else f"not locked: {REASONS[reason]}",
             model=self._describe(receiver),
             delay=(progress.ended_delay if idle else driver.delay(stream)) if locked else None,
             carrier_offset=complex_link.carrier_offset if complex_link else None,

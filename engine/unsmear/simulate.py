@@ -1,4 +1,4 @@
-"""A link simulator: symbols, pulse, echoes, nonlinearity, carrier and noise, in that order."""
+"""A link simulator: symbols, pulse, echoes, nonlinearity, carrier, noise and interference, in that order."""
 
 import math
 from collections.abc import Mapping
@@ -18,6 +18,7 @@ Pulse = Literal["raised_cosine", "root_raised_cosine"]
 PHASES = 4096  # tabulated instants a symbol; rounding to the nearest errs by about −78 dB
 BLOCK = 4096  # samples shaped at once, so that the work stays in the cache
 ON_POINT = 1e-6  # of the points' spacing: a given value this close to a point is that symbol
+PRIOR_SLACK = 0.02  # of the sum: allows for probabilities typed with two digits
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Link:
     symbols: NDArray[np.uint16]  # (count,) UNKNOWN where a given value is no point of the constellation
     constellation: Constellation
     samples_per_symbol: float  # as declared: the clock error is not in it
-    noise_variance: float  # of one sample before `gain`; if complex, both parts together
+    noise_variance: float  # of one sample before `gain`, without impulses or bursts; if complex, both parts together
 
 
 def link(
@@ -43,6 +44,7 @@ def link(
     seed: int | None = 0,
     symbols: ArrayLike | None = None,
     values: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
     samples_per_symbol: float = 1,
     pulse: Pulse = "raised_cosine",
     rolloff: float = 0.35,
@@ -60,6 +62,13 @@ def link(
     phase_noise: float = 0,
     snr_db: float = math.inf,
     snr_of: Literal["received", "sent"] = "received",
+    impulse_share: float = 0,
+    impulse_db: float = 20,
+    noise_burst_at: ArrayLike = (),
+    noise_burst_length: float = 100,
+    noise_burst_db: float = 10,
+    tone_frequency: float | None = None,
+    tone_db: float = 0,
     gain: float = 1,
     dc: complex = 0,
 ) -> Link:
@@ -71,6 +80,7 @@ def link(
     Args:
         symbols: (n,) indices to send, looped or cut to `count` if that is given.
         values: as `symbols`, but any values at the scale of the points, such as a preamble or silence.
+        prior: (M,) each point's probability. Random symbols are drawn by it, and it sets the signal's variance.
         taps: (echoes,) the echoes' gains, `tap_spacing` symbols apart.
         change_at: the symbol at which `taps` become `changed_taps` (by default their negatives), at once or
             gradually over `change_over` symbols.
@@ -80,6 +90,10 @@ def link(
         phase_noise: standard deviation of the phase's random walk over one symbol, in radians.
         snr_db: the signal's variance at the symbol instants, after `taps` (or as sent, by `snr_of`), over the
             variance of the white noise on each sample.
+        impulse_share, impulse_db: on this share of the samples, the white noise is so many dB stronger.
+        noise_burst_at: (bursts,) symbols at which more noise starts. It lasts `noise_burst_length` symbols, and is
+            `noise_burst_db` over the signal.
+        tone_frequency: in cycles a symbol, of a tone that is `tone_db` over the signal.
         gain, dc: applied last, as by an amplifier and a converter.
 
     >>> sent = link("pam4", 1000, taps=[1, 0.5], snr_db=20, samples_per_symbol=2)
@@ -98,15 +112,21 @@ def link(
     _require(change_over >= 0, "change_over must be 0 or more", change_over)
     _require(change_at is not None or changed_taps is None, "change_at must say when the taps change", change_at)
     _require(seed is None or seed >= 0, "seed must be 0 or more", seed)
+    _require(0 <= impulse_share <= 1, "impulse_share must be from 0 to 1", impulse_share)
+    _require(not impulse_share or snr_db < math.inf, "impulse_share needs noise: snr_db must be finite", snr_db)
+    _require(noise_burst_length > 0, "noise_burst_length must be positive", noise_burst_length)
+    burst_starts = _reals(noise_burst_at, "noise_burst_at")
+    chances = None if prior is None else _chances(prior, len(constellation))
     for name, number in {
         "square": square, "cube": cube, "delay": delay, "carrier_offset": carrier_offset, "phase": phase,
-        "phase_noise": phase_noise, "gain": gain, "dc": dc,
+        "phase_noise": phase_noise, "impulse_db": impulse_db, "noise_burst_db": noise_burst_db,
+        "tone_frequency": tone_frequency or 0, "tone_db": tone_db, "gain": gain, "dc": dc,
     }.items():  # fmt: skip
         _require(bool(np.isfinite(number)), f"{name} must be finite", number)
 
     # Separate streams, so that changing one impairment leaves the other draws as they were.
-    symbol_random, phase_random, noise_random = np.random.default_rng(seed).spawn(3)
-    sent, labels = _sent(constellation, count, symbols, values, symbol_random)
+    symbol_random, phase_random, noise_random, impulse_random, burst_random = np.random.default_rng(seed).spawn(5)
+    sent, labels = _sent(constellation, count, symbols, values, chances, symbol_random)
     rate = samples_per_symbol * (1 + clock_ppm * 1e-6)
     times = np.arange(max(0, math.ceil(round((len(sent) + delay) * rate, 6)))) / rate - delay  # in symbols
 
@@ -127,10 +147,22 @@ def link(
         samples = samples * np.exp(1j * (phase + 2 * np.pi * carrier_offset * (times + delay) + walk))
 
     channel_gain = float(np.sum(np.abs(response[0]) ** 2)) if snr_of == "received" else 1
-    noise_variance = constellation.scale**2 * channel_gain * 10 ** (-snr_db / 10)
+    power = _variance(constellation, chances) * channel_gain
+    noise_variance = power * 10 ** (-snr_db / 10)
     if noise_variance:
-        parts = samples.view(float)
-        parts += noise_random.normal(0, math.sqrt(noise_variance * parts.itemsize / samples.itemsize), len(parts))
+        noise = _noise(samples, noise_variance, noise_random)
+        if impulse_share:
+            noise[impulse_random.random(len(noise)) < impulse_share] *= 10 ** (impulse_db / 20)
+        samples += noise
+    if len(burst_starts):
+        under = np.zeros(len(samples), bool)
+        edges = np.searchsorted(np.round(times, 6), [burst_starts, burst_starts + noise_burst_length])
+        for first, end in edges.T:
+            under[first:end] = True
+        samples[under] += _noise(samples[under], power * 10 ** (noise_burst_db / 10), burst_random)
+    if tone_frequency is not None:
+        tone = np.exp(2j * np.pi * tone_frequency * (times + delay)) * math.sqrt(power * 10 ** (tone_db / 10))
+        samples += tone if np.iscomplexobj(samples) else tone.real * math.sqrt(2)
     return Link(samples * gain + dc, labels, constellation, samples_per_symbol, noise_variance)
 
 
@@ -145,11 +177,40 @@ def _gains(taps: ArrayLike, name: str) -> NDArray[Any]:
     return gains if gains.imag.any() else gains.real
 
 
+def _reals(values: ArrayLike, name: str) -> NDArray[np.float64]:
+    numbers = np.atleast_1d(values)
+    are_real = numbers.ndim == 1 and numbers.dtype.kind in "fiu" and bool(np.isfinite(numbers).all())
+    _require(are_real, f"{name} must be real numbers", values)
+    return numbers.astype(float)
+
+
+def _chances(prior: ArrayLike, point_count: int) -> NDArray[np.float64]:
+    chances = _reals(prior, "prior")
+    _require(len(chances) == point_count, f"prior must have {point_count} values, one for each point", len(chances))
+    _require(chances.min() >= 0, "prior's values must be 0 or more", float(chances.min()))
+    _require(round(abs(math.fsum(chances) - 1), 9) <= PRIOR_SLACK, "prior must sum to 1", math.fsum(chances))
+    _require(int(np.count_nonzero(chances)) > 1, "prior must allow two points or more", prior)
+    return np.asarray(chances / chances.sum())
+
+
+def _variance(constellation: Constellation, chances: NDArray[np.float64] | None) -> float:
+    if chances is None:
+        return constellation.scale**2
+    return float(chances @ np.abs(constellation.points - chances @ constellation.points) ** 2)
+
+
+def _noise(like: NDArray[Any], variance: float, random: np.random.Generator) -> NDArray[Any]:
+    """White and Gaussian, with the length and type of `like`."""
+    parts = 1 + np.iscomplexobj(like)
+    return random.normal(0, math.sqrt(variance / parts), parts * len(like)).view(like.dtype)
+
+
 def _sent(
     constellation: Constellation,
     count: int | None,
     symbols: ArrayLike | None,
     values: ArrayLike | None,
+    chances: NDArray[np.float64] | None,
     random: np.random.Generator,
 ) -> tuple[NDArray[Any], NDArray[np.uint16]]:
     """The values to send, and their symbols."""
@@ -164,10 +225,12 @@ def _sent(
     else:
         if symbols is not None:
             labels = as_labels(symbols, len(constellation))
-        elif count is not None:
+        elif count is None:
+            raise InputError("give a count of symbols, or the symbols or values to send")
+        elif chances is None:
             labels = random.integers(len(constellation), size=count, dtype=np.uint16)
         else:
-            raise InputError("give a count of symbols, or the symbols or values to send")
+            labels = random.choice(len(constellation), count, p=chances).astype(np.uint16)
         if (labels == UNKNOWN).any():
             raise InputError(f"symbol {(labels == UNKNOWN).argmax()} is UNKNOWN, which cannot be sent")
         sent = constellation.points[labels]

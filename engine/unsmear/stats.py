@@ -25,7 +25,9 @@ class Stats(BaseModel):
     )
     training_log_loss: float | None = Field(description="Mean −log2 P(label) on scored symbols, in bits.")
     predicted_ser: float | None = Field(description="The recent error rate that the posteriors predict.")
-    information_rate: float | None = Field(description="log2 M less the posteriors' recent entropy, in bits a symbol.")
+    information_rate: float | None = Field(
+        description="The prior's entropy less the posteriors', lately, in bits a symbol."
+    )
     snr_db: float | None = Field(description="Recent signal over noise and residual interference, after the filter.")
     locked: bool = Field(description="Whether the model is following the signal now.")
     resolved: bool = Field(description="Whether training has settled rotation and sign.")

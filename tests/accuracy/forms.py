@@ -29,4 +29,6 @@ FORMS = {
     "third-order": link(qam(64), lambda x: amplifier(fir(x, [1, 0.3j]), 2.5, 0.07), 23),
     "patterns": link(qam(16), lambda x: fir(amplifier(x, 1.1, 0.25), [1, 0.4j, 0.2]), 19),
     "channel-model": link(pam(4), lambda x: bent(fir(x, [0.3482, 0.8704, 0.3482]), 0.2, -0.1), 24),
+    "bend": link(pam(8), lambda x: bent(fir(x, [0.9, 0.35, 0.2]), 0.15, -0.05), 28),
+    "long-patterns": link(pam(4), lambda x: fir(x, [1, 0.3]) + 0.2 * x * np.roll(x, 3), 20),
 }

@@ -8,9 +8,7 @@ from accuracy_table import score
 from links import SIMULATED
 
 from accuracy.forms import FORMS
-
-HONEST = (0.7, 1.4)  # errors predicted over errors made
-COUNTABLE = 100  # fewer errors cannot show that ratio
+from accuracy.judging import assert_honest
 
 # SER, and log loss in bits.
 LINK_LIMITS = {
@@ -37,16 +35,15 @@ FORM_LIMITS = {
     "third-order": (0.0095, 0.039),
     "patterns": (0.0135, 0.052),
     "channel-model": (0.01, 0.032),
+    "bend": (0.0115, 0.039),
+    "long-patterns": (0.0005, 0.002),
 }
 
 
 def check(got, most_ser, most_log_loss):
     assert got.ser <= most_ser, got
     assert got.log_loss <= most_log_loss, got
-    if got.errors >= COUNTABLE:
-        assert HONEST[0] <= got.predicted / got.errors <= HONEST[1], got
-    else:
-        assert got.errors / 2 - 10 <= got.predicted <= 2 * got.errors + 20, got
+    assert_honest(got)
 
 
 @pytest.mark.parametrize("name", SIMULATED)

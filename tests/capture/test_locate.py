@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from capture_support import packets
 from unsmear import Config, Constellation, prbs, simulate
 from unsmear.capture.locate import Locator
 from unsmear.capture.locate_prbs import locate_pattern
@@ -44,6 +45,20 @@ def test_an_opening_clock_pattern_is_placed_by_what_follows_it(seed):
     sequence = np.concatenate([np.resize([0, 3], 600), PATTERN[:5000]])
     place = found(sequence, sequence, delay=400, seed=seed)
     assert (place.sent.offset, place.position) == (0, pytest.approx(400, abs=1))
+
+
+@pytest.mark.parametrize("name", ["bpsk", "qpsk"])
+@pytest.mark.parametrize(("clock", "sync"), [(16, 8), (64, 8), (128, 8), (128, 32), (300, 16)])
+@pytest.mark.parametrize(
+    ("rate", "payload", "gaps"),
+    [(4, 40, [50]), (10, 60, [70, 40, 40]), (5, 400, [2040, 900])],
+    ids=["one", "close", "far"],
+)
+def test_a_packet_s_clock_pattern_is_placed_by_its_sync_word(name, clock, sync, rate, payload, gaps):
+    samples, sent, starts = packets(name, rate, clock, sync, payload, gaps)
+    opening = from_series(Series.of("", sent[0, :-payload]), "", Constellation(name), "indices")
+    place = Locator(Series.of("", samples), Config(constellation=name, samples_per_symbol=rate)).sequence(opening)
+    assert (place.sent.offset, place.position) == (0, pytest.approx(starts[0], abs=rate / 2))
 
 
 def test_unrelated_training_is_not_found():

@@ -170,6 +170,15 @@ def test_bursts_are_scored_on_their_payload_alone(command):
     np.testing.assert_allclose(np.load("out.npz")["bursts"][:, 1], 700 + 932 * np.arange(4), atol=1)
 
 
+def test_a_prior_is_given_as_numbers(command):
+    write_link(prior=[0.7, 0.2, 0.1, 0], taps=[1, 0.2], snr_db=8)
+    given = command(RUN, "--prior .7,0.2,0.1,0 --output out.npz --json").report
+    assert json.loads(np.load("out.npz")["settings"].item())["prior"] == pytest.approx([0.7, 0.2, 0.1, 0])
+    assert given["errors"] < 0.9 * command(RUN, "--prior 0.25,0.25,0.25,0.25 --json").report["errors"]
+    assert command(RUN, "--prior 0.5,0.5").refused("prior")
+    assert command(RUN, "--prior 70,20,10,0").refused("prior")
+
+
 def test_train_once_and_sweep(command, link):
     command(RUN, "--save-model model.bin")
     write_link(seed=1, delay=50)
@@ -293,6 +302,17 @@ def test_simulate_prints_a_command_that_works(command, options):
     sigmf.fromfile("my link.sigmf-meta").validate()
     words = shlex.split(printed.splitlines()[-1])
     assert command(*map(Path, words[1:]), "--json").report["ser"] < 0.02
+
+
+def test_simulate_passes_on_traffic_and_interference(command):
+    options = "--prior .6,.25,.1,.05 --impulse-share 0.02 --noise-burst-at 100,300 --tone-frequency 0.1 --tone-db -9"
+    assert command("simulate --preset backplane --symbols 500", options).status == 0
+    link = simulate.preset(
+        "backplane", 500, prior=[0.6, 0.25, 0.1, 0.05], impulse_share=0.02, noise_burst_at=[100, 300],
+        tone_frequency=0.1, tone_db=-9,
+    )  # fmt: skip
+    assert np.array_equal(np.fromfile("capture.sigmf-data", "<f4"), link.samples.astype("<f4"))
+    assert command("simulate --preset notch --prior 0.7,0.3 --pattern prbs7").refused("--prior")
 
 
 def test_simulate_replaces_only_its_own_files(command):

@@ -41,21 +41,22 @@ def bare_receiver(constellation, model, structure=None, position=0, channels=1, 
 def run_bare(receiver: Receiver, samples: np.ndarray, labels: np.ndarray | None = None) -> Result:
     """Predict and learn from the labels or, without any, decide each sample and leave the model as it is."""
     plan, count = receiver.plan, len(samples if labels is None else labels)
-    _, _, outputs = receiver.run(
-        Job(*(TRIAL if labels is None else SCORE), ALWAYS, 0, count, count, 0, False, NO_LIMIT),
-        Samples(samples.view(float).ravel(), 0, plan.parts),
-        with_padding(np.array([UNKNOWN] * count if labels is None else labels, np.uint16)),
-        with_padding(np.full(MAX_FEEDBACK + count, UNKNOWN, np.uint16)),
-        Tally(),
-    )
-    return Result(0, count, plan.constellation, source=Segments(plan.constellation, [Segment(count, outputs)], count))
+    purpose = TRIAL if labels is None else SCORE
+    labels = with_padding(np.array([UNKNOWN] * count if labels is None else labels, np.uint16))
+    taught, segments, at = with_padding(np.full(MAX_FEEDBACK + count, UNKNOWN, np.uint16)), [], 0
+    while at < count:  # a run ends where its outputs change form
+        job = Job(*purpose, ALWAYS, at, count - at, count - at, 0, False, NO_LIMIT)
+        done, _, outputs = receiver.run(
+            job, Samples(samples.view(float).ravel(), 0, plan.parts), labels[at:], taught[at:], Tally()
+        )
+        segments, at = [*segments, Segment(done, outputs)], at + done
+    return Result(0, count, plan.constellation, source=Segments(plan.constellation, segments, count))
 
 
-def set_weights(receiver: Receiver, weights: list, noise: float, prior: np.ndarray | None = None) -> None:
+def set_weights(receiver: Receiver, weights: list, noise: float) -> None:
     """In the order of the features: taps, the offsets (one for each part of a sample), then past symbols."""
     values = np.array(weights, np.complex64 if receiver.plan.parts == 2 else np.float32).view(np.float32)
-    priors = {} if prior is None else {"log_prior": np.log2(prior * len(prior))}
-    receiver.load({"weights": values, "noise.power": np.array(noise), **priors}, receiver.axes)
+    receiver.load({"weights": values, "noise.power": np.array(noise)}, receiver.axes)
 
 
 def layers(receiver: Receiver) -> tuple[np.ndarray, np.ndarray]:
@@ -202,11 +203,11 @@ def test_a_trellis_that_knows_the_channel_gives_the_true_posteriors(name, respon
 def test_a_trellis_of_any_size_weighs_each_sequence_by_its_prior(name, response, count, states, skewed):
     samples, sequences, _, received = short_block(name, response, count)
     parts, variance, size = samples.itemsize // 8, 0.2, sequences.max() + 1
-    prior = np.random.default_rng(0).dirichlet(np.ones(size)) if skewed else np.full(size, 1 / size)
+    prior = np.random.default_rng(0).dirichlet(np.full(size, 4)) if skewed else np.full(size, 1 / size)
     receiver = bare_receiver(
-        name, "auto", Structure("trellis", 0, 0, len(response) - 1, generative=True, states=states)
+        name, "auto", Structure("trellis", 0, 0, len(response) - 1, generative=True, states=states), prior=prior
     )
-    set_weights(receiver, [*[0] * parts, *response], variance, prior)
+    set_weights(receiver, [*[0] * parts, *response], variance)
     fits = -np.sum(np.abs(samples - received) ** 2, axis=1) * parts / (2 * variance)
     expected = marginals(sequences, fits + np.log(prior)[sequences].sum(axis=1))
     np.testing.assert_allclose(run_bare(receiver, samples).posteriors, expected, atol=1e-4)
@@ -216,9 +217,9 @@ def test_a_trellis_of_any_size_weighs_each_sequence_by_its_prior(name, response,
 def test_a_slicer_follows_bayes_rule(name):
     points, random, noise = Constellation(name).points, np.random.default_rng(0), 0.1
     parts, prior = points.itemsize // 8, random.dirichlet(np.ones(len(points)))
-    samples = random.normal(0, 0.7, 200 * parts).view(points.dtype)
-    receiver = bare_receiver(name, {"kind": "rls", "taps": 1})
-    set_weights(receiver, [1 - noise, *[0] * parts], noise, prior)
+    samples = random.choice(points, 200, p=prior) + random.normal(0, 0.25 / parts, 200 * parts).view(points.dtype)
+    receiver = bare_receiver(name, {"kind": "rls", "taps": 1}, prior=prior)
+    set_weights(receiver, [1 - noise, *[0] * parts], noise)
     expected = softmax(np.log(prior) - np.abs(samples[:, None] - points) ** 2 * parts / 2 * (1 - noise) / noise, axis=1)
     result = run_bare(receiver, samples)
     np.testing.assert_allclose(result.posteriors, expected, atol=1e-4)

@@ -53,6 +53,39 @@ def test_snr_is_of_the_received_signal():
     assert np.var(noisy.samples - clean.samples) == pytest.approx(noisy.noise_variance, rel=0.03)
 
 
+def test_a_prior_sets_the_symbols_shares_and_the_snr_follows_their_variance():
+    prior = [0.6, 0.3, 0.1, 0]
+    clean, noisy = (simulate.link([0, 1, 2, 3], 100_000, prior=prior, taps=[2, 1], snr_db=snr) for snr in (np.inf, 10))
+    np.testing.assert_allclose(np.bincount(noisy.symbols) / 100_000, prior[:3], atol=0.005)
+    assert noisy.noise_variance == pytest.approx((0.7 - 0.5**2) * 5 / 10)
+    assert np.var(noisy.samples - clean.samples) == pytest.approx(np.var(clean.samples) / 10, rel=0.03)
+
+
+def test_error_rate_in_impulses_is_that_of_the_two_gaussians():
+    link = simulate.link("pam2", 200_000, snr_db=10 * np.log10(9), impulse_share=0.05, impulse_db=20)
+    expected = 0.95 * special.ndtr(-3) + 0.05 * special.ndtr(-0.3)
+    assert np.mean(link.constellation.nearest(link.samples) != link.symbols) == pytest.approx(expected, rel=0.05)
+
+
+def added_by(name, **trouble):
+    """The channel's power is 5."""
+    settings = {"taps": [2, 1], "samples_per_symbol": 2, "delay": 10, "snr_db": 10}
+    return simulate.link(name, 9990, **settings, **trouble).samples - simulate.link(name, 9990, **settings).samples
+
+
+@pytest.mark.parametrize("name", ["pam4", "qpsk"])
+def test_bursts_of_noise_cover_their_symbols_and_no_others(name):
+    added = added_by(name, noise_burst_at=[100, 1100, 8990], noise_burst_length=2000, noise_burst_db=10)
+    assert np.array_equal(np.flatnonzero(added), np.r_[220:6220, 18_000:20_000])
+    assert np.var(added[added != 0]) == pytest.approx(50, rel=0.05)
+
+
+@pytest.mark.parametrize(("name", "lines"), [("pam4", [1100, -1100]), ("qpsk", [1100])])
+def test_a_tone_has_its_frequency_and_power(name, lines):
+    spectrum = np.abs(np.fft.fft(added_by(name, tone_frequency=0.11, tone_db=-10), norm="forward")) ** 2
+    assert spectrum[lines].sum() == pytest.approx(0.5) == spectrum.sum()
+
+
 def test_carrier_turns_and_wanders_by_the_symbol():
     link = simulate.link("qpsk", 40_000, samples_per_symbol=3, carrier_offset=0.01, phase_noise=0.02)
     turn = np.diff(np.unwrap(np.angle(link.samples[::3] / link.constellation.points[link.symbols])))
@@ -93,8 +126,13 @@ def test_values_off_the_constellation_are_sent_and_marked_unknown():
 
 @pytest.mark.parametrize(
     "bad",
-    [{"rolloff": 2}, {"taps": []}, {"samples_per_symbol": 0}, {"delay": np.nan}, {"snr_db": np.nan}, {"seed": -1}],
-)
+    [
+        {"rolloff": 2}, {"taps": []}, {"samples_per_symbol": 0}, {"delay": np.nan}, {"snr_db": np.nan}, {"seed": -1},
+        {"prior": [1]}, {"prior": [0.5, 0.6]}, {"prior": [1.5, -0.5]}, {"prior": [1, 0]}, {"prior": "equal"},
+        {"impulse_share": 2, "snr_db": 10}, {"impulse_share": 0.1}, {"noise_burst_at": [np.nan]},
+        {"noise_burst_length": 0}, {"tone_frequency": np.inf},
+    ],
+)  # fmt: skip
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         simulate.link("pam2", 10, **bad)

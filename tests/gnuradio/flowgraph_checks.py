@@ -361,6 +361,18 @@ def test_the_example_compiles_in_companion_and_equalizes(tmp_path, monkeypatch):
     assert np.mean(np.array(sink.data()[4000:12_000]) != graph.frame * 2) < 0.005
 
 
+def test_a_prior_reaches_the_equalizer():
+    prior = np.array([0.7, 0.2, 0.07, 0.03])
+    link = simulate.link("pam4", 6000, prior=prior, snr_db=8)
+    training = {"training_sequence": link.symbols[:1000], "training_start_tag": "train"}
+    sinks = [
+        run(Equalizer("pam4", input_type=float, prior=given, **training), link.samples, [0])[0]
+        for given in (prior, [0.25] * 4)
+    ]
+    given, uniform = (np.sum(sink.data()[1000:6000] != link.symbols[1000:]) for sink in sinks)
+    assert given < 0.9 * uniform
+
+
 def test_the_manual_s_example(capsys):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/gnuradio.md").read_text(), re.DOTALL)
     exec(example, {})

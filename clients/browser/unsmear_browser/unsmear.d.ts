@@ -28,6 +28,8 @@ export type Values = Numbers | readonly (number | readonly [number, number])[];
 export interface Config {
   constellation: string | Values;
   bit_labels?: Numbers | null;
+  /** Each point's probability, in the points' order. By default it is learned. */
+  prior?: Numbers | null;
   samples_per_symbol?: number;
   model?: ModelKind | { kind: ModelKind; [option: string]: unknown };
   adapt?: Adapt;

@@ -35,7 +35,7 @@ class Equalizer(gr.hier_block2):  # type: ignore[misc]
         burst_length: symbols from a preamble's start to the end of its burst; 0 to run until lock is lost.
         url: a server to equalize on. Its key is read from UNSMEAR_API_KEY.
         session_name: a session to keep on that server, with what it learns. Without it, a temporary one.
-        settings: others of `unsmear.Equalizer`, such as `model` and `adapt`.
+        settings: others of `unsmear.Equalizer`, such as `model`, `adapt` and `prior`.
     """
 
     def __init__(

@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, BinaryIO
@@ -12,25 +12,12 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear import Constellation, InputError, Result
+from unsmear import InputError, Result
 from unsmear_cli.destination import whole_file
 
 EXTENSIONS = {".npz": "npz", ".mat": "mat", ".csv": "csv", ".llr": "llrs", ".llrs": "llrs", ".f32": "llrs"}
 MAT_LIMIT = 2**31  # bytes in one variable
 CSV_ROWS = 4096  # formatted at once
-
-
-def row_types(outputs: Sequence[str], constellation: Constellation) -> dict[str, np.dtype[Any]]:
-    """One symbol's worth of each output."""
-    types: dict[str, Any] = {
-        "symbols": "<u2",
-        "posteriors": ("<f4", (len(constellation),)),
-        "llrs": ("<f4", (constellation.bits_per_symbol if "llrs" in outputs else 0,)),
-        "equalized": "<c8" if np.iscomplexobj(constellation.points) else "<f4",
-        "locked": "?",
-        "resolved": "?",
-    }
-    return {output: np.dtype(types[output]) for output in outputs}
 
 
 class Writer:

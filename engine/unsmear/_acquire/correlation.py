@@ -13,7 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc
 
-from unsmear._acquire.carrier import MAX_CARRIER, MAX_RIVALS, RIVAL_SPACING, explained, likely_carriers
+from unsmear._acquire.carrier import (
+    MAX_CARRIER,
+    MAX_RIVALS,
+    RIVAL_SPACING,
+    explained,
+    likely_carriers,
+    overlapping_chances,
+)
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.chain import FrontEnd
 from unsmear._frontend.level import level_of
@@ -22,7 +29,7 @@ from unsmear.config import working_rate
 
 MARGIN = 8  # symbols read beyond the places searched
 TEST_SIZES = (1, 3, 5, 9, 17)  # taps of the equalizers tried
-EQUAL_STRENGTH = 0.7  # of the best score
+EQUAL_STRENGTH, SAME_SCORE = 0.7, 0.98  # of the best score
 EQUAL_FIT = 1.4  # times the least error: a repeated word matched one period off leaves more
 STRONG_TAP = 0.75  # of the strongest tap's amplitude: a tie, settled by the place expected
 HOPEFUL_ALARMS = 10.0  # false alarms, at the coarse carrier offset
@@ -30,6 +37,7 @@ LEAST_CAPTURED = 0.4  # of the values: a capture may begin in the middle of them
 LEAST_VALUES = 8
 CACHED_TEMPLATES = 2**16  # values
 MAX_WORK = 2e7  # places × span: holds a search's memory to about 100 MB
+BEYOND_DOUBT = 1e-30  # a chance that no overlap of taps could bring near a false alarm
 MOST_TESTS = 5
 MOSTLY_CAPTURED = 0.8
 PEAK_MARGIN, SURE_PEAK = 10.0, 0.4  # beyond the best of many chance scores; and a score that is always tested
@@ -60,6 +68,8 @@ class Correlator:
             values = values[: max(int(MAX_WORK / (count * self._rate + len(values))), 128)]
         self._times = np.flatnonzero(~np.isnan(values))
         self._values = values[self._times] if self._parts > 1 else values[self._times].real
+        # A clock pattern matches itself nearly as well a few symbols off, so only a near tie counts as one.
+        self._tie = (1 + _self_likeness(values)) / 2
         self._places = count * self._rate
         first, span = start - MARGIN * period, count + len(values) + 2 * MARGIN
         level = level_of(samples.between(first, first + span * period))
@@ -72,13 +82,16 @@ class Correlator:
     def nearest(self, expected: float, false_alarms: float) -> Match | None:
         """Among the strongest matches, the one nearest to the expected sample position."""
         peaks = self._peaks()
-        strong = peaks[self._scores[peaks] >= EQUAL_STRENGTH * self._scores[peaks].max()] if len(peaks) else peaks
-        aim = (expected - self._start) / self._period * self._rate
-        tests = (
-            self._test(peak, aim, false_alarms)
-            for peak in sorted(strong, key=lambda peak: abs(peak - aim))[:MOST_TESTS]
+        strong = (
+            peaks[self._scores[peaks] >= max(EQUAL_STRENGTH, self._tie**2) * self._scores[peaks].max()]
+            if len(peaks)
+            else peaks
         )
-        matches = list(filter(None, tests))
+        aim = (expected - self._start) / self._period * self._rate
+        nearest = sorted(strong, key=lambda peak: abs(peak - aim))
+        tied = [peak for peak in nearest if self._scores[peak] >= SAME_SCORE * self._scores.max()]
+        nearest = list(dict.fromkeys(nearest[:MOST_TESTS] + tied[:1]))
+        matches = [match for peak in nearest if (match := self._test(peak, aim, false_alarms))]
         least_left = min((1 - match.strength for match in matches), default=0)
         return next((match for match in matches if 1 - match.strength <= EQUAL_FIT * least_left + 0.02), None)
 
@@ -87,7 +100,9 @@ class Correlator:
         reach = int(self._times[-1]) * self._rate if len(self._times) else 0
         for peak in self._peaks():
             rival = self._scores[max(peak - reach, 0) : peak + reach].max()
-            if self._scores[peak] >= EQUAL_STRENGTH * rival and (match := self._test(peak, -np.inf, false_alarms)):
+            if self._scores[peak] >= (rival if self._tie > STRONG_TAP else EQUAL_STRENGTH * rival) and (
+                match := self._test(peak, -np.inf, false_alarms)
+            ):
                 yield match
 
     def _correlate(self, length: int) -> None:
@@ -151,13 +166,17 @@ class Correlator:
             turned = rows * np.exp(-2j * np.pi * carrier * times)[:, None] if self._parts > 1 else rows
             left = np.clip(1 - explained(turned[:, : sizes[-1]], values)[sizes - 1], 1e-12, 1)
             chances = betainc((len(times) - 1 - sizes) * self._parts / 2, sizes * self._parts / 2, left)
+            if BEYOND_DOUBT < chances.min() < false_alarms:
+                chances = np.maximum(
+                    chances, overlapping_chances(values, times * rate, _SHIFTS, sizes, left, self._parts)
+                )
             trials = len(sizes) * self._hypotheses.size * self._parts
             return float(chances.min() * trials), float(np.max(1 - left * len(times) / (len(times) - sizes)))
 
         def match(carrier: float, spread: float, strength: float) -> Match:
             """At the strongest tap. Ties go to the place expected."""
             taps = np.abs((rows * (values.conj() * np.exp(-2j * np.pi * carrier * times))[:, None]).sum(axis=0))
-            strong = place + _SHIFTS[taps >= STRONG_TAP * taps.max()]
+            strong = place + _SHIFTS[taps >= max(STRONG_TAP, self._tie) * taps.max()]
             best = strong[np.abs(strong - aim).argmin()] if math.isfinite(aim) else place + _SHIFTS[taps.argmax()]
             position = float(self._start + best * self._period / rate)
             return Match(position, -carrier if mirrored else carrier, strength, spread, mirrored)
@@ -177,6 +196,13 @@ class Correlator:
             return None
         rivals = tuple(match(other, RIVAL_SPACING, strength) for other in others)
         return match(carrier, spread, strength)._replace(rivals=rivals)
+
+
+def _self_likeness(values: NDArray[Any]) -> float:
+    """The values' greatest correlation with themselves a few symbols later, from 0 to 1."""
+    values = np.nan_to_num(values)
+    overlaps = [abs(np.vdot(values[lag:], values[:-lag])) for lag in range(1, min(MARGIN, len(values)))]
+    return float(max(overlaps, default=0) / (np.vdot(values, values).real + 1e-30))
 
 
 def _templates(values: bytes, places: bytes, offsets: bytes, size: int) -> NDArray[Any]:

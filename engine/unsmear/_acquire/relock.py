@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
+from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.level import Level
 from unsmear._kernels.job import TRIAL
-from unsmear._kernels.lock import OPEN_EYE
+from unsmear._kernels.lock import SURE
 from unsmear._receiver.receiver import Receiver
 from unsmear._receiver.window import Window
 
@@ -37,7 +38,7 @@ class _Trials:
         base, plan = self._base, self._receiver.plan
         offset, gain = base.level
         if plan.parts == 1 and nudge.turns:
-            gain = -gain
+            gain, base = -gain, base._replace(tone=base.tone and base.tone._replace(phase=base.tone.phase + 0.5))
         offset += complex(nudge.dc_real / gain, nudge.dc_imaginary / (-gain if base.mirrored else gain))
         return base._replace(
             position=base.position + nudge.symbols * plan.period,
@@ -72,6 +73,8 @@ def put_in_step(
     plan, receiver, labelled = old.plan, old.copy(), window.label_count > 0
     level = _steadied(old.alignment().level, alignment.level, len(window.labels))
     alignment = alignment._replace(level=level, phase=phase, carrier_wander=old.carrier_wander)
+    if old.structure.tone:
+        alignment = with_tone(plan, window, alignment, old.alignment().tone)
     trials, (delays, phases) = _Trials(receiver, window, alignment), LABELLED_TRIALS if labelled else BLIND_TRIALS
     symmetry = 1 if labelled else plan.constellation.symmetry
     if plan.rate == 1:
@@ -108,7 +111,6 @@ def _steadied(old: Level, new: Level, count: int) -> Level:
     return Level(old.offset if same_offset else new.offset, old.gain if same_gain else gain)
 
 
-def is_open(receiver: Receiver, window: Window, error: float) -> bool:
-    """Whether its own decisions fit too well to be noise's; also on the first symbols, as the signal may come later."""
-    most = OPEN_EYE * receiver.cell
-    return error < most and receiver.trial(window, stop=OPENING).mean_error(OPENING / 2) < most
+def is_open(receiver: Receiver, window: Window) -> bool:
+    """Whether the samples have the signal in them; also the first, as it may come later."""
+    return receiver.trial(window)["evidence"] > SURE and receiver.trial(window, stop=OPENING)["evidence"] > 0

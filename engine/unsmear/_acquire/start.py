@@ -3,21 +3,28 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from unsmear._acquire.blind import start_blind
 from unsmear._acquire.correlation import Match
+from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, is_faint, least_receiver, with_surer_carrier
 from unsmear._acquire.relock import put_in_step
+from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.level import Level, level_of
 from unsmear._frontend.samples import Samples
-from unsmear._kernels.job import FIT, NEVER
+from unsmear._kernels.job import ALWAYS, FIT, LIVE, NEVER, SCORE
 from unsmear._kernels.lock import USELESS_NOISE
+from unsmear._kernels.sizes import MAX_FEEDBACK, Labels
 from unsmear._receiver.choice import choose
 from unsmear._receiver.plan import Plan
 from unsmear._receiver.receiver import Receiver
 from unsmear._receiver.window import Window
+from unsmear.constellation import UNKNOWN
 
 LEVEL_SYMBOLS = 48
 FRESH_MARGIN = 1.2  # the old model has learned from more
+LEAST_ANCHOR = 16  # labels
 NEAR_PEAK = 2  # symbols by which the old model's delay may differ from the correlation's
 
 
@@ -45,12 +52,20 @@ def aligned_as(old: Receiver, window: Window, position: float) -> Alignment | No
     return level and old.alignment()._replace(position=position, level=level)
 
 
+def _unvouched(plan: Plan, window: Window) -> tuple[str, ...]:
+    """The weights that would fit these symbols for the wrong reason: conjugates on one axis, feedback on a pattern."""
+    conjugates = () if plan.shows_both_axes(window.told) else ("*",)
+    return (*conjugates, "symbol") if window.is_mostly_periodic(len(plan.constellation)) else conjugates
+
+
 def start_fresh(plan: Plan, window: Window, alignment: Alignment) -> Receiver:
     """A new receiver that has learned the window and stands at its end."""
+    alignment = with_tone(plan, window, alignment)
     if plan.fixed is None:
         receiver = choose(plan, window, alignment)
     else:
-        receiver = Receiver(plan, plan.fixed, starting=True)
+        structure = plan.fixed._replace(tone=alignment.tone is not None)
+        receiver = Receiver(plan, structure, starting=True, wary=_unvouched(plan, window))
         receiver.place(alignment)
         receiver.replay(FIT, window)
     if window.is_short and (noise := receiver.fitted_noise(window)) < 1:
@@ -69,14 +84,84 @@ def start_from_decisions(plan: Plan, samples: Samples, position: float, count: i
     return receiver
 
 
-def lock_on(plan: Plan, old: Receiver | None, window: Window, alignment: Alignment) -> Lock | None:
-    """The better of the old model and a fresh one for a labelled window, standing at its end; None if neither works."""
+def lock_on(plan: Plan, old: Receiver | None, window: Window, alignment: Alignment, ahead: int) -> Lock | None:
+    """The better of the old model and a fresh one for a labelled window, standing at its end; None if neither works.
+
+    The samples of `ahead` symbols after the window may help.
+    """
     recalled, error = put_in_step(old, window, alignment, NEAR_PEAK) if old else (None, math.inf)
-    if plan.adapt != NEVER and not (old and old.is_as_before(error)):
+    known = recalled if old and old.is_as_before(error) else None
+    if ahead and (is_faint(plan, known.noise) if known else plan.parts > 1):
+        alignment = with_surer_carrier(plan, known, window, alignment, ahead)
+        if old:
+            recalled, error = put_in_step(old, window, alignment, NEAR_PEAK)
+    if plan.adapt != NEVER and not known:
         fresh = start_fresh(plan, window, alignment)
         if fresh.noise < min(error / FRESH_MARGIN, USELESS_NOISE):
-            return Lock(fresh, window.label_count)
+            rehearsed = _rehearsed(fresh, window, alignment, ahead) if ahead and plan.adapt == ALWAYS else None
+            if rehearsed and is_faint(plan, fresh.noise):  # its first guide may have slipped
+                rehearsed = _rehearsed(rehearsed.receiver, window, alignment, ahead) or rehearsed
+            return rehearsed or Lock(fresh, window.label_count)
     return catch_up(recalled, error, window) if recalled and error < USELESS_NOISE else None
+
+
+def _decided_ahead(guide: Receiver, window: Window, ahead: int) -> Labels:
+    """Its decisions after the window, for as long as it is sure of the signal."""
+    count, whole = len(window.labels), window.extended(ahead)
+    whole, sure = whole.hinted(whole.labels), count
+    for stop in [*range(count + LEAST_AHEAD, count + ahead, LEAST_AHEAD), count + ahead]:
+        tally, hints = guide.replay(LIVE, whole, sure, stop)
+        if (hints == UNKNOWN).any() or tally["evidence"] <= 0 or guide.is_wavering:
+            break
+        whole.taught[MAX_FEEDBACK + sure : MAX_FEEDBACK + stop], sure = hints, stop
+    return whole.told[count:sure]
+
+
+def _rehearsed(fresh: Receiver, window: Window, alignment: Alignment, ahead: int) -> Lock | None:
+    """Decide the symbols ahead, start again with them, and come back. None if they are too unsure to learn from."""
+    plan, count = fresh.plan, len(window.labels)
+    # A clock pattern would teach a larger model to predict the clock.
+    guide = (
+        least_receiver(plan, window, alignment) if window.is_mostly_periodic(len(plan.constellation)) else fresh.copy()
+    )
+    if guide.noise > guide.cell:
+        return None
+    hints = _decided_ahead(guide, window, ahead)
+    whole, ahead = window.extended(len(hints)), len(hints)
+    if not ahead:
+        return None
+    if not Window.of(window.samples, 0, whole.labels[count:]).hinted(hints).is_varied(len(plan.constellation)):
+        return None
+    later = guide.alignment()
+    alignment = alignment._replace(carrier=later.carrier, carrier_spread=later.carrier_spread)
+    learner = start_fresh(plan, whole.hinted(hints), alignment)
+    recalled, error = put_in_step(learner, window, alignment, 0)
+    if not recalled.is_as_before(error):
+        return None
+    recalled.forget_statistics()
+    recalled.replay(FIT, window)
+    return Lock(recalled, window.label_count + ahead)
+
+
+def anchored(receiver: Receiver, window: Window, alignment: Alignment) -> Receiver:
+    """The receiver or, if it slipped while it was young, a twin that has come again from the window's opening labels.
+
+    Both stand at the window's end. The twin's decisions replace the window's hints.
+    """
+    count = int(np.argmax(window.labels == UNKNOWN))
+    if not LEAST_ANCHOR <= count == window.label_count < FEW_LABELS or len(window.labels) < count + 4 * LEAST_AHEAD:
+        return receiver
+    twin, error = put_in_step(receiver, Window.of(window.samples, window.first, window.labels[:count]), alignment, 0)
+    if not receiver.is_as_before(error):
+        return receiver
+    decided = twin.replay(SCORE, Window.of(window.samples, window.first, window.labels))[1]
+    if (
+        np.mean(decided[-LEAST_AHEAD:] == window.told[-LEAST_AHEAD:]) > 0.5
+        or twin.noise > FRESH_MARGIN * receiver.noise
+    ):
+        return receiver
+    window.taught[MAX_FEEDBACK:] = decided
+    return twin
 
 
 def catch_up(recalled: Receiver, error: float, window: Window) -> Lock:

@@ -21,8 +21,12 @@ class Planes(NamedTuple):
         return ZEROS + PLANE
 
     @property
-    def symbols(self) -> int:
+    def tone(self) -> int:
         return self.phasor + PAIR
+
+    @property
+    def symbols(self) -> int:
+        return self.tone + PAIR
 
     @property
     def guide(self) -> int:

@@ -7,7 +7,7 @@ from unsmear._kernels.sizes import Floats, Labels, record
 NEVER, FROM_LABELS, ALWAYS = range(3)
 
 # Why a run stopped.
-DONE, STREAK_ENDED, LABELS_DISAGREE, DECISIONS_FAIL, SIGNAL_GONE = range(5)
+DONE, STREAK_ENDED, FORM_CHANGED, LABELS_DISAGREE, DECISIONS_FAIL, SIGNAL_GONE = range(6)
 
 # The rows of `Outputs.values`. The soft value has two, and the table, if there is one, a row for each point.
 SHARPNESS, SOFT, TABLE = 0, 1, 3
@@ -50,7 +50,7 @@ class Span(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """Rows are padded by a block, for whole vectors."""
+    """Rows are padded by a block, for whole vectors. A replay has none."""
 
     symbols: Labels
     values: Floats
@@ -62,6 +62,7 @@ TALLY = record(
     log_loss="f8",
     contested="f8",
     contest_loss="f8",
+    evidence="f8",  # bits, for the signal
     rows="f8",
     squared_error="f8",
     told_rows="f8",

@@ -9,26 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear._kernels.sizes import (
-    MAX_UNITS,
-    Floats,
-    aligned_zeros,
-    floats,
-    padded,
-    record,
-)
+from unsmear._kernels.sizes import MAX_UNITS, Floats, aligned_zeros, floats, padded, record
 from unsmear._kernels.vector.handle import array_type, tuple_type
 from unsmear._kernels.vector.jit import Record, kernel
-from unsmear._kernels.vector.simd import (
-    LANES,
-    Vector,
-    full,
-    full_wide,
-    load,
-    narrowed,
-    row_totals,
-    store,
-)
+from unsmear._kernels.vector.simd import LANES, Vector, full, full_wide, load, narrowed, row_totals, store
 
 LEAST_RIDGE = 3e-5  # float32 cannot invert a wider spread of eigenvalues
 ROWS_PER_WEIGHT = 16  # enough to know each eigenvalue to about a quarter
@@ -143,12 +127,13 @@ def observe(
     dims: int,
     curvatures: Floats,
     rows: float,
+    information: float,
     memory: float,
     work: Record,
 ) -> None:
     """Take a step's `rows` into the Hessian, as far as it needs them, and keep its inverse fresh enough."""
     counts = newton.counts[which]
-    counts.weight = min(max(counts.weight, 0.0) + rows, max(memory, rows))
+    counts.weight = min(max(counts.weight, 0.0) + information, max(memory, information))
     size = newton.gram.shape[1]
     enough = max(LEAST_ROWS, ROWS_PER_WEIGHT * size)
     counts.seen += rows
@@ -156,7 +141,7 @@ def observe(
     if counts.credit < 1:
         return
     counts.credit -= 1
-    counts.rows = min(counts.rows + rows, counts.weight, enough)
+    counts.rows = min(counts.rows + rows, max(counts.weight, rows), enough)
     curvature = load(curvatures, 0, full_wide(0.0)) * (1 / counts.rows)
     _accumulate(newton, which, planes, dims, curvature, 1 - rows / counts.rows, work)
     counts.stale += rows

@@ -3,21 +3,10 @@
 import numpy as np
 
 from unsmear._kernels.job import SOFT, TABLE
-from unsmear._kernels.sizes import (
-    Floats,
-)
+from unsmear._kernels.sizes import Floats
 from unsmear._kernels.vector.jit import Boxed, Record, entry, inline
 from unsmear._kernels.vector.maths import LEAST_EXPONENT, LN2, exp2, log2
-from unsmear._kernels.vector.simd import (
-    LANES,
-    Vector,
-    full,
-    load,
-    maximum,
-    minimum,
-    store,
-    where,
-)
+from unsmear._kernels.vector.simd import LANES, Vector, full, load, maximum, minimum, store, where
 
 LEAST_CHANCE = 2.0**LEAST_EXPONENT
 LEAST_LOG_ODDS = -110.0  # bits; leaves room to divide by 256 points' mass

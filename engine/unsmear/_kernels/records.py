@@ -17,7 +17,7 @@ from unsmear._kernels.vector.jit import Record
 from unsmear.constellation import MAX_POINTS
 
 # Where each kind of signal starts in the planes: see `_receiver/layout.py`.
-PLACES = record(phasor="i8", symbols="i8", guide="i8", samples="i8", missing="i8", products="i8")
+PLACES = record(phasor="i8", tone="i8", symbols="i8", guide="i8", samples="i8", missing="i8", products="i8")
 FRONT_END = record(
     channels="i8",
     parts="i8",  # real numbers in a sample
@@ -37,6 +37,7 @@ SHAPE = record(
     front="i8",  # features made from samples; those made from symbols follow
     size="i8",  # learned weights; the target is one more feature, of weight −1
     leak="i8",  # the first weight of a sent carrier, or −1
+    tone="i8",  # and of a tone
     feedback="i8",
     generative="?",  # the target is a sample rather than the symbol
     newton="?",
@@ -44,13 +45,14 @@ SHAPE = record(
     update_every="i8",
     memory="f8",  # symbols, or 0 to set itself
     cell="f8",  # the squared error to which this many points can quantise noise
+    prior_is_given="?",
     detector=DETECTOR,
 )
 ALPHABET = record(
     count="i8",
+    log_count="f8",
     spacing="f8",
     points=floats(2, MAX_POINTS),
-    dual=floats(2, MAX_POINTS),  # dual @ f is the best linear map from the points to f
     is_grid="?",
     grid_size=floats(2),
     grid_corner=floats(2),
@@ -72,36 +74,54 @@ SYNC = record(
     power=("f8", (MAX_CHANNELS,)),
     carrier=LOOP,  # in turns
     timing=LOOP,  # in symbols; `value` only holds a correction until it has moved `position`
+    baseline=record(re=LOOP, im=LOOP),  # added to the filtered samples
+    tone=LOOP,  # in turns
     position="f8",  # of the next symbol, in input samples
 )
 LOCK = record(
-    proven_noise="f8",  # when labels last vouched for it
+    doubt="f8",  # bits
     label_doubt="f8",
-    decision_doubt="f8",
-    faint_doubt="f8",
-    symbol_power="f8",  # the usual one, which is low for shaped constellations
-    power_count="f8",
-    front_power="f8",  # the filtered samples' usual one
-    faded="f8",  # 1 if part of the last step was far weaker than usual
-    silence="f8",  # symbols in a row with next to no signal
-    gap="f8",  # symbols since samples were last present
+    strain="f8",  # bits for labels having four times the noise
+    loud="f8",  # symbols in a row under louder noise than usual
+    absent="f8",  # symbols without the signal, less those with it since
 )
 CALIBRATION = record(
     log_sharpness="f8",  # posteriors are raised to the power exp(log_sharpness + modesty)
     best_log_sharpness="f8",  # on the labels alone, before any doubt
     information="f8",
     modesty="f8",
-    proven_errors="f8",  # the predicted error rate when labels last vouched for it
+    proven_noise="f8",  # the noise and the predicted error rate when labels last vouched for them
+    proven_errors="f8",
+    wrong_labels="f8",  # their share
+    labels="f8",  # behind that share
     excess="f8",  # what hard decisions hide of the noise
+)
+BLUR = record(  # decaying sums of squared errors
+    whole="f8",
+    hidden="f8",  # the part that a posterior leaves open
+    whole_turn="f8",  # the same for the part that a turn of the carrier would cause
+    seen_turn="f8",  # and how much of that a posterior's mean shows
+)
+PRIOR = record(
+    settled="f8",  # symbols in each row of the counts
+    recent="f8",
+    fresh="f8",
+    skew="f8",  # bits by which the settled counts beat a uniform prior
+    change="f8",  # and the recent ones beat those
+    gain="f8",  # bits a symbol by which the prior's entropy is below a uniform one's
 )
 STATE = record(
     sync=SYNC,
     noise=record(power="f8", count="f8"),
+    tail=record(share="f8", power="f8", ratio="f8", entry="f8"),  # its power is over all symbols
+    source=record(mean=("f8", (2,)), power="f8"),  # of the symbols that the weights were learned on
+    blur=BLUR,
+    prior=PRIOR,
     memory="f8",  # symbols that Newton's method remembers
     lock=LOCK,
     calibration=CALIBRATION,
-    recent=record(symbols="f8", errors="f8", entropy="f8"),  # decaying sums
-    traffic=record(idle="f8", streak="f8"),  # symbols of repetition, and labels in a row
+    recent=record(symbols="f8", errors="f8", entropy="f8", prior_gain="f8"),  # decaying sums
+    traffic=record(idle="f8", streak="f8", alone="f8"),  # symbols of repetition, labelled, and not
     detector=DETECTOR_STATE,
 )
 
@@ -116,6 +136,8 @@ class ReceiverData(NamedTuple):
     products: NDArray[Any]
     foreign: Floats  # (2, n): known values outside the constellation, for labels from M up
     log_prior: Floats  # (M,): log2 of each point's probability over 1 / M
+    counts: Floats  # (4, padded M): how often each was sent
+    repeats: Floats  # how often a symbol equals each of the MAX_FEEDBACK before it, oldest first
     weights: Floats
     trend: Floats  # recent whitened gradients
     velocity: Floats  # the weights' drift a symbol, on a fading channel
@@ -132,6 +154,6 @@ RECEIVER_TYPE = tuple_type(
     products=array_type(PRODUCT),
     newton=NEWTON_TYPE,
     detector=MEMORY_TYPE,
-    **dict.fromkeys(("log_prior", "weights", "trend", "velocity"), array_type("f4")),
-    **dict.fromkeys(("interpolator", "foreign", "levels"), array_type("f4", 2)),
+    **dict.fromkeys(("log_prior", "repeats", "weights", "trend", "velocity"), array_type("f4")),
+    **dict.fromkeys(("interpolator", "foreign", "counts", "levels"), array_type("f4", 2)),
 )

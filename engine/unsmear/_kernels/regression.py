@@ -9,15 +9,11 @@ import math
 
 import numpy as np
 
-from unsmear._kernels import newton
+from unsmear._kernels import newton, prior
 from unsmear._kernels.job import Span
 from unsmear._kernels.loops import has_carrier, has_timing
 from unsmear._kernels.records import ReceiverData
-from unsmear._kernels.sizes import (
-    PLANE,
-    ROW,
-    Floats,
-)
+from unsmear._kernels.sizes import PLANE, ROW, Floats
 from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.maths import clamp, look_up
 from unsmear._kernels.vector.simd import (
@@ -36,8 +32,7 @@ from unsmear._kernels.vector.simd import (
 from unsmear.constellation import UNKNOWN
 
 SQUARE_SCALE, CUBE_SCALE = 0.5, 0.25  # bring products near the samples' power, for one step size to suit all
-LEAST_NOISE = 1e-7  # float32 rounding
-NOISE_MEMORY = (256.0, 8192.0)  # symbols: follows the weights' memory, within these
+MAX_SHRINKAGE = 0.9
 MEMORY_GAIN = 0.12  # log change for one standard deviation of agreement between successive gradients
 MEMORY_DRIFT = 0.1  # agreement that is put down to chance
 ERROR_DRIFT = 20.0  # and to wrong decisions, for each unit of their rate
@@ -106,15 +101,16 @@ def weighted_sum(
 def filter_samples(rx: ReceiverData, start: int, stop: int, scratch: Record) -> None:
     """The part of the sum that the samples give."""
     shape, filtered, t = rx.shape, scratch.observed.filtered, start
+    baseline = rx.state.sync.baseline
     while stop - t > LANES:
         wide_re, wide_im = weighted_sum(rx, 0, shape.front, t, full_wide(0.0), scratch)
-        store(filtered, t, wide_re)
-        store(filtered, ROW + t, wide_im)
+        store(filtered, t, wide_re + baseline.re.value)
+        store(filtered, ROW + t, wide_im + baseline.im.value)
         t += WIDE
     if t < stop:
         re, im = weighted_sum(rx, 0, shape.front, t, full(0.0), scratch)
-        store(filtered, t, re)
-        store(filtered, ROW + t, im)
+        store(filtered, t, re + baseline.re.value)
+        store(filtered, ROW + t, im + baseline.im.value)
     if shape.generative:
         for d in range(shape.dims):
             target = rx.newton.features[shape.size].place[d]
@@ -134,6 +130,14 @@ def symbol_power(rx: ReceiverData) -> float:
     for i in range(rx.shape.front, symbol_features_end(rx.shape)):
         power += rx.weights[i] ** 2
     return power
+
+
+@inline
+def gain(rx: ReceiverData) -> float:
+    """A least-squares filter shrinks the symbols towards their mean, by its error's share of their variance."""
+    return (
+        1.0 if rx.shape.generative else 1 - min(rx.state.noise.power / prior.variance(rx.state.source), MAX_SHRINKAGE)
+    )
 
 
 @inline
@@ -174,28 +178,16 @@ def find_errors(rx: ReceiverData, span: Span, scratch: Record) -> None:
         store(scratch.lesson.error, ROW + t, 0.0 - load(scratch.observed.filtered, ROW + t) - im)
 
 
-@kernel
-def update_noise(noise: Record, squared_error: float, rows: float, memory: float, settled: bool) -> None:
-    """A running mean that weighs recent errors more, since early ones measure the model and not the noise."""
-    gain = max(3 * rows / (max(noise.count, 0.0) + 3 * rows), rows / clamp(memory, NOISE_MEMORY[0], NOISE_MEMORY[1]))
-    noise.power = clamp(noise.power + gain * (squared_error / rows - noise.power), LEAST_NOISE, 4.0)
-    if settled:
-        noise.count += rows
-
-
 @inline
 def _correlate(rx: ReceiverData, start: int, count: int, zero: Vector, scratch: Record) -> None:
-    wanted = where(lane_numbers(zero) < count, load(scratch.lesson.weight, start, zero), 0.0) > 0.0
-    errors = (
-        where(wanted, load(scratch.lesson.error, start, zero), 0.0),
-        where(wanted, load(scratch.lesson.error, ROW + start, zero), 0.0),
-    )
+    wanted, weighted = lane_numbers(zero) < count, scratch.lesson.weighted
+    errors = where(wanted, load(weighted, start, zero), 0.0), where(wanted, load(weighted, ROW + start, zero), 0.0)
     newton.correlate(rx.newton, rx.shape.size, scratch.planes, start, rx.shape.dims, errors, scratch.newton)
 
 
 @kernel
-def find_gradient(rx: ReceiverData, span: Span, scratch: Record) -> tuple[float, float]:
-    """The gradient, for `descend` or `newton_step`. Returns the error's slopes against carrier phase and timing.
+def find_gradient(rx: ReceiverData, span: Span, scratch: Record) -> tuple[float, float, float]:
+    """The gradient, for `descend` or `newton_step`. Returns the error's slopes against carrier, timing and tone.
 
     Turning or delaying the samples is the same as a certain change of the weights, so these slopes cost no more
     filtering, and they vanish exactly where the weights are at rest: loops and weights never push each other along.
@@ -215,7 +207,10 @@ def find_gradient(rx: ReceiverData, span: Span, scratch: Record) -> tuple[float,
             later = features[i].later
             if later >= 0:
                 timing += weights[i] * gradient[later] - weights[later] * gradient[i]
-    return float(phase), float(timing)
+    tone = 0.0
+    if shape.tone >= 0:
+        tone = weights[shape.tone] * gradient[shape.tone + 1] - weights[shape.tone + 1] * gradient[shape.tone]
+    return np.float64(phase), np.float64(timing), tone if has_carrier(shape.front_end) else -tone
 
 
 @kernel
@@ -234,16 +229,18 @@ def descend(rx: ReceiverData, squared_error: float, rows: float, scratch: Record
 
 
 @kernel
-def newton_step(rx: ReceiverData, rows: float, own_errors: float, scratch: Record) -> float:
-    """RLS. Returns the same share as `descend`.
+def newton_step(rx: ReceiverData, rows: float, information: float, own_errors: float, scratch: Record) -> float:
+    """RLS on `rows` symbols, which are worth `information` labels. Returns the same share as `descend`.
 
     Its memory sets itself: while the channel outruns the weights, successive gradients agree.
     """
     shape, state = rx.shape, rx.state
     memory = shape.memory if shape.memory else state.memory
-    newton.observe(rx.newton, 0, scratch.planes, shape.dims, scratch.lesson.weight, rows, memory, scratch.newton)
+    newton.observe(
+        rx.newton, 0, scratch.planes, shape.dims, scratch.lesson.weight, rows, information, memory, scratch.newton
+    )
     newton.solve(rx.newton, 0, scratch.newton)
-    weight = rx.newton.counts[0].weight
+    weight, rows = rx.newton.counts[0].weight, information
     keep, scale = 1 - max(rows / weight, 1 / TREND_STEPS), math.sqrt(shape.dims / (rows * state.noise.power))
     # Once the memory limits it, the channel is moving: follow its drift too, as a second-order loop would.
     fading = weight >= memory and not shape.memory and state.noise.count > DRIFT_MEMORY * weight

@@ -22,14 +22,25 @@ DETECTED = record(  # and what it gives back
     decided=floats(ROW),
     soft=floats(2, ROW),  # at unit scale
     table=floats(MAX_POINTS, BLOCK),  # log2 likelihood and prior, less any constant
-    weight=floats(ROW),  # the share of that evidence to keep where samples were missing
+    weight=floats(ROW),  # the power to which it is raised: less for missing samples, spikes and bursts of noise
+    fit=floats(ROW),  # log2 of the density that the model gave to each symbol's samples
+    power=floats(ROW),  # the square of the value whose density that is
+    residual=floats(ROW),  # the soft value's squared distance from the decision
     path=floats(ROW),  # what it offers to learn from
+    error=floats(2, ROW),  # the regression's, at the posterior's mean or else at the decision
+    drawn_error=floats(2, ROW),  # and at a draw from the posterior
 )
 LESSON = record(
     symbol=floats(ROW),
     told=floats(ROW),  # 1 for a label or a hint
-    error=floats(2, ROW),  # the regression's, for the symbols now in the planes
-    weight=floats(ROW),  # 1 where it is learned from
+    wrong=floats(ROW),  # the chance that a label is wrong
+    explained=floats(ROW),  # the symbols now in the planes
+    error=floats(2, ROW),  # the regression's, for those
+    spread=floats(ROW),  # an error's expected square over the usual, if that is more
+    weight=floats(ROW),
+    weighted=floats(2, ROW),  # the error that the gradient sees
+    terms=floats(LANES * LANES),
+    sums=floats(LANES),
 )
 SCRATCH = record(
     planes=floats(MAX_PLANES * PLANE),
@@ -38,10 +49,11 @@ SCRATCH = record(
     lesson=LESSON,
     # The rest is private to one stage each.
     front_end=record(levelled=floats(3, MAX_SPAN), products=floats(LANES * LANES)),
+    lock=record(terms=floats(LANES * LANES), sums=floats(LANES), logs=floats(LANES), rows=floats(LANES)),
     newton=NEWTON_WORK,
     trellis=TRELLIS_WORK,
     network=NETWORK_WORK,
-    posteriors=record(odds=floats(MAX_POINTS * LANES), llrs=floats(8 * LANES)),
+    posteriors=record(odds=floats(MAX_POINTS * LANES), llrs=floats(8 * LANES), lanes=floats(LANES), missed=floats(ROW)),
 )
 
 _local = threading.local()

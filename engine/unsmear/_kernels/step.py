@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear._frontend import chain
+from unsmear._frontend import chain, tone
 from unsmear._kernels import calibration, learning, lock, loops, regression, traffic
 from unsmear._kernels.detectors import contract
-from unsmear._kernels.job import ALWAYS, DONE, NEVER, STREAK_ENDED, Job, Outputs, Span
-from unsmear._kernels.publish import publish, soften
+from unsmear._kernels.detectors.records import Licence, Reading
+from unsmear._kernels.job import ALWAYS, DONE, FORM_CHANGED, NEVER, STREAK_ENDED, TABLE, Job, Outputs, Span
+from unsmear._kernels.publish import publish
 from unsmear._kernels.records import RECEIVER_TYPE, ReceiverData
 from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, PLANE, ROW, Labels
 from unsmear._kernels.vector.handle import handles
@@ -17,7 +18,8 @@ from unsmear._kernels.vector.jit import Boxed, Record, entry, inline
 from unsmear._kernels.vector.simd import LANES, load, store
 from unsmear.constellation import UNKNOWN
 
-PHASE_BUDGET = 0.08  # of the noise: how far the carrier may wander within a step
+WANDER_BUDGET = 0.08  # of the noise: how far the carrier or the baseline may wander within a step
+BASELINE_HASTE = 2.0  # it has no rate, so it lags more than the carrier
 SHORT_STEP = 32  # symbols; a step this short looks half as far ahead, or a detector would do little else
 
 _write_handle, _read_handle = handles(RECEIVER_TYPE)
@@ -25,14 +27,16 @@ _write_handle, _read_handle = handles(RECEIVER_TYPE)
 
 @inline
 def _pace(rx: ReceiverData) -> int:
-    """Symbols in a step: fewer while the weights or the carrier move fast."""
+    """Symbols in a step: fewer while the weights, carrier or baseline move fast."""
     shape, state = rx.shape, rx.state
     longest = float(BLOCK)
     if shape.newton:
         longest = max(rx.newton.counts[0].weight / 3, 8.0)
     if loops.has_carrier(shape.front_end):
         wander = state.sync.carrier.wander * (2 * math.pi) ** 2
-        longest = min(longest, PHASE_BUDGET * max(state.noise.power, shape.cell / 8) / 2 / wander)
+        longest = min(longest, WANDER_BUDGET * max(state.noise.power, shape.cell / 8) / 2 / wander)
+    wander = state.sync.baseline.re.wander + state.sync.baseline.im.wander
+    longest = min(longest, WANDER_BUDGET * max(state.noise.power, shape.cell / 8) / (BASELINE_HASTE * wander + 1e-30))
     pace = 4
     while pace < BLOCK and 2 * pace <= longest:
         pace *= 2
@@ -54,6 +58,8 @@ def _observe(
     """Lay out a step's samples, labels and past symbols. Returns whether any sample is missing."""
     at, count = step.at, step.stop + step.lag
     any_missing = chain.fill_planes(raw, job.base, count, rx.shape.front_end, rx.state.sync, rx.interpolator, scratch)
+    if rx.shape.tone >= 0:
+        tone.apply(count, rx.shape.front_end, rx.state.sync, scratch.planes)
     regression.multiply_samples(rx, count, scratch)
     regression.weigh_gaps(rx, count, any_missing, scratch)
     for t in range(0, count, LANES):
@@ -65,10 +71,10 @@ def _observe(
 
 
 @inline
-def _licence(rx: ReceiverData, job: Job) -> contract.Licence:
+def _licence(rx: ReceiverData, job: Job) -> Licence:
     from_labels = job.learns and job.adapt != NEVER and lock.labels_agree(rx) and not traffic.is_idle(rx)
-    from_decisions = from_labels and job.adapt == ALWAYS and lock.decisions_agree(rx)
-    return contract.Licence(from_labels, from_decisions, lock.wildest_label(rx))
+    from_decisions = from_labels and job.adapt == ALWAYS and lock.samples_agree(rx)
+    return Licence(job.learns, from_labels, from_decisions, lock.label_noise(rx))
 
 
 @entry
@@ -107,45 +113,53 @@ def advance(
                 break
         if state.traffic.streak >= job.pause_streak and labels[at] == UNKNOWN:
             return at, STREAK_ENDED
+        if contract.prepare(rx, job.scores and not job.judges) != (len(out.values) > TABLE) and len(out.symbols):
+            return at, FORM_CHANGED
         wanted = min(_pace(rx), left_in_grid, job.length - at)
         count, known = traffic.count_labels(state.traffic, labels, at, wanted)
         predicts = job.scores or not _all_told(labels, taught, at, count)
         lag = min(shape.detector.look_ahead >> (count <= SHORT_STEP), job.limit - at - count) if predicts else 0
-        step = Span(at, 0, count, lag)
-        any_missing = _observe(rx, job, raw, labels, taught, step, scratch)
+        any_missing = _observe(rx, job, raw, labels, taught, Span(at, 0, count, lag), scratch)
 
-        reading, slopes, start = contract.Reading(1.0, 1.0, False), loops.Slopes(0.0, 0.0, 0.0, 0.0), 0
+        slopes, start = loops.no_slopes(), 0
         while start < count:
             span = Span(at, start, min(start + shape.update_every, count), lag)
             if rx.foreign.shape[1]:
                 for t in range(start, span.stop + lag):
                     regression.place_symbol(rx, labels[at + t], t, scratch)
             regression.filter_samples(rx, start, span.stop + lag, scratch)
+            reading, loudness = Reading(0.0, 1.0, 1.0, 1.0, True, False, True), 1.0
             if predicts:
                 reading = contract.detect(rx, span, job.first + at, _licence(rx, job), scratch)
-                publish(rx, span, reading, out, scratch)
-            if learning.choose_lesson(span, taught, not job.scores, scratch) or not predicts:
+                evidence, loudness = lock.weigh_samples(rx, span, reading, job.judges, scratch)
+                tally.evidence += evidence
+                sharpness = calibration.sharpness(rx) * reading.precision
+                if len(out.symbols):
+                    publish(rx, span, reading, sharpness, out, scratch)
+                thorough = known > 0 or not job.judges
+                share = 1 if thorough else calibration.sampled_share(rx, job.first + at)
+                if job.scores and share:
+                    calibration.assess(rx, span, reading, sharpness, thorough, share, tally, scratch)
+            if learning.choose_lesson(span, taught, not job.scores, job.scores and known > 0, scratch) or not predicts:
                 contract.explain(rx, scratch.lesson.symbol, span, scratch)
+            if job.judges and known:
+                lock.weigh_labels(rx, span, scratch)
             if not job.learns and shape.feedback and taught[MAX_FEEDBACK + at - 1] == UNKNOWN:
                 scratch.observed.trust[0] = 0  # its error is mostly the unknown symbol's echo
-            own_error, slopes = learning.learn(rx, job, span, known if predicts else count, slopes, tally, scratch)
-            if job.judges and not known:
-                soften(rx, span, own_error, out, scratch)
+            told = known if predicts else count
+            slopes = loops.joined(slopes, learning.learn(rx, job, span, reading, loudness, told, tally, scratch))
             start = span.stop
-        if job.scores:
-            calibration.assess(rx, step, reading, out, known > 0 or not job.judges, tally, scratch)
-            if known and lock.labels_agree(rx):
-                contract.learn_from_labels(rx, count, scratch)
+        if job.scores and known and lock.labels_agree(rx):
+            contract.learn_from_labels(rx, count, scratch)
         if not predicts or state.traffic.streak >= traffic.SHORTEST_STREAK:
             contract.restart(state)
         if job.learns:
-            if not any_missing:
-                repeats = traffic.watch(state.traffic, taught, at, count)
-                lock.watch_power(rx, count, repeats, known > 0 or not job.judges, scratch)
-            loops.steer(rx, count, slopes, regression.symbol_power(rx))
+            if not any_missing and (known or state.traffic.idle > 0 or count < BLOCK or job.first + at & BLOCK):
+                traffic.watch(rx, taught, at, count, known == count)
+            loops.steer(rx, count, slopes, regression.symbol_power(rx) - min(1 - regression.gain(rx), 0.5))
         loops.coast(front_end, state.sync, count)
         at += count
-        why = lock.verdict(rx, count, any_missing and not slopes.rows, count < wanted)
+        why = lock.verdict(rx, count < wanted)
         if job.judges and why != DONE:
             return at, why
     return at, DONE

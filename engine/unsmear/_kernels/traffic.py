@@ -1,15 +1,18 @@
-"""Watches what is sent: streaks of labels, and idle patterns."""
+"""Watches what is sent: streaks of labels, and traffic that is too predictable to learn from."""
 
 from unsmear._kernels.records import ReceiverData
 from unsmear._kernels.sizes import MAX_FEEDBACK, Labels
 from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.maths import clamp
-from unsmear._kernels.vector.simd import LANES, any_lane, full_wide, lane_numbers, load, where
+from unsmear._kernels.vector.simd import LANES, any_lane, full_wide, lane_numbers, load, store, total, where
 from unsmear.constellation import UNKNOWN
 
 SHORTEST_STREAK = 8  # labels in a row that are worth learning before the symbols after them
-REPEAT = 2 * LANES  # symbols in a row that must repeat earlier ones
+GLANCE = 5  # symbols that are enough, if they repeat nothing
+REPEAT_MEMORY = 128.0  # comparisons
+PREDICTABLE, PERIODIC = 0.5, 0.9  # repetition beyond chance, from 0 to 1; labels may be all that there is to learn from
 IDLE_SYMBOLS = 64.0  # of repetition, before learning stops; a short sync word is harmless
+DRIFT_RISK, SAFE_ERRORS, DRIFT_SYMBOLS = 0.2, 0.06, 4096.0  # for each unit of error rate above the safe one
 IDLE_HOLD = 256.0  # so that a wrong decision does not end it
 
 
@@ -17,9 +20,9 @@ IDLE_HOLD = 256.0  # so that a wrong decision does not end it
 def count_labels(traffic: Record, labels: Labels, at: int, count: int) -> tuple[int, int]:
     """The step's length, cut where a streak of labels ends, and how many labels it holds."""
     if not any_lane(where(lane_numbers(full_wide(0.0)) < count, load(labels, at, full_wide(0.0)), UNKNOWN) < UNKNOWN):
-        traffic.streak = 0
+        traffic.streak, traffic.alone = 0, traffic.alone + count
         return count, 0
-    known = 0
+    known = traffic.alone = 0
     for t in range(count):
         if labels[at + t] != UNKNOWN:
             traffic.streak += 1
@@ -32,23 +35,40 @@ def count_labels(traffic: Record, labels: Labels, at: int, count: int) -> tuple[
 
 
 @inline
-def is_idle(rx: ReceiverData) -> bool:
-    """An idle or clock pattern predicts itself, so a model that learned from it would stop reading the samples."""
-    return bool(rx.state.traffic.idle > IDLE_SYMBOLS)
+def error_rate(rx: ReceiverData) -> float:
+    """As the recent posteriors predict it."""
+    return float(rx.state.recent.errors / max(rx.state.recent.symbols, 1.0))
 
 
 @inline
-def _same(taught: Labels, at: int, lag: int) -> bool:
-    return not any_lane(where(load(taught, at) == load(taught, at - lag), 0.0, 1.0) > 0.0)
+def risk_of_drift(rx: ReceiverData) -> float:
+    """The chance that a model which errs often has wandered off unawares, since labels last held it."""
+    return DRIFT_RISK * max(error_rate(rx) - SAFE_ERRORS, 0.0) * min(rx.state.traffic.alone / DRIFT_SYMBOLS, 1.0) ** 2
+
+
+@inline
+def is_idle(rx: ReceiverData) -> bool:
+    """An idle pattern or a file of zeros predicts itself, so a model that learned from it would stop listening."""
+    return bool(rx.state.traffic.idle > IDLE_SYMBOLS)
 
 
 @kernel
-def watch(traffic: Record, taught: Labels, at: int, count: int) -> bool:
-    """Take in the step at `at`. Returns whether its last symbols repeat earlier ones."""
-    last, repeats = MAX_FEEDBACK + at + count - LANES, False
-    for lag in range(1, min(MAX_FEEDBACK, MAX_FEEDBACK + count - REPEAT) + 1):
-        if _same(taught, last, lag) and _same(taught, last - LANES, lag):
-            repeats = True
+def watch(rx: ReceiverData, taught: Labels, at: int, count: int, labelled: bool) -> None:
+    """Take in the step at `at`, by comparing its last symbols with those before them."""
+    zero, traffic, chance = full_wide(0.0), rx.state.traffic, 1 / rx.alphabet.count
+    same, compared, usual = zero, 0, load(rx.repeats, 0, zero)
+    is_suspect = labelled or any_lane(usual > PREDICTABLE / 2)
+    while compared < min(count, LANES):
+        compared += 1
+        t = at + count - compared
+        same += where(load(taught, t, zero) == taught[MAX_FEEDBACK + t], 1.0, 0.0)
+        if compared == GLANCE and not (is_suspect or any_lane(same == GLANCE)):
             break
+    now = (same * (1 / compared) - chance) * (1 / (1 - chance))
+    usual += (now - usual) * (compared / REPEAT_MEMORY)
+    store(rx.repeats, 0, usual)
+    repeats = any_lane(usual > (PERIODIC if labelled else PREDICTABLE))
+    repeats |= compared * rx.alphabet.log_count >= LANES and any_lane(now > PERIODIC)  # chance gives few such
+    if not labelled and compared == LANES and total(now) > PREDICTABLE * MAX_FEEDBACK:  # one symbol has taken over
+        traffic.idle = max(traffic.idle, 2 * IDLE_SYMBOLS)
     traffic.idle = clamp(traffic.idle + (count if repeats else -count), 0.0, IDLE_HOLD)
-    return repeats

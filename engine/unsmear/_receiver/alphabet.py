@@ -17,10 +17,13 @@ def alphabet_of(constellation: Constellation) -> Record:
     count = len(constellation)
     points = np.array([constellation.unit.real, constellation.unit.imag * constellation.is_complex])
     alphabet = new_record(
-        ALPHABET, count=count, spacing=constellation.spacing, classes=2 if count == 2 else MAX_CLASSES
+        ALPHABET,
+        count=count,
+        log_count=np.log2(count),
+        spacing=constellation.spacing,
+        classes=2 if count == 2 else MAX_CLASSES,
     )
     alphabet["points"][:, :count] = points
-    alphabet["dual"][:, :count] = np.linalg.pinv(points.T, rcond=1e-6)
     _describe_grid(alphabet, constellation, points)
     if constellation.has_bits:
         alphabet["bit_labels"][:count] = constellation.bit_labels

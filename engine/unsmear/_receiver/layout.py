@@ -21,6 +21,7 @@ OFFSET_RIDGE = 0.3
 LEAK_RIDGE = 1.0  # a transmitter's DC is less likely than the receiver's
 OFFSET_DAMPING = 0.03  # the two are one feature while the carrier stands still, and part when it moves
 PRODUCT_RIDGE = 2.0
+WARY_RIDGE = 1000.0
 
 PART_NAMES = ("re", "im")
 
@@ -91,9 +92,21 @@ def _offsets(planes: Planes) -> list[_Signal]:
     ]
 
 
+def _tone(planes: Planes) -> list[_Signal]:
+    """Two weights in a row either way."""
+    if planes.parts == 1:
+        return [_Signal("tone", planes.tone, TAP_RIDGE), _Signal("tone late", planes.tone + PLANE, TAP_RIDGE)]
+    return [_Signal("tone", planes.tone, TAP_RIDGE, 1)]
+
+
 @lru_cache(maxsize=1024)
-def lay_out(structure: Structure, planes: Planes, complex_points: bool, stream: int = 0) -> Layout:
-    """The regression for one stream. It reads every channel, and every stream's past symbols."""
+def lay_out(
+    structure: Structure, planes: Planes, complex_points: bool, stream: int = 0, wary: tuple[str, ...] = ()
+) -> Layout:
+    """The regression for one stream. It reads every channel, and every stream's past symbols.
+
+    Weights whose names hold any of `wary` stay near zero unless many symbols call for them.
+    """
     # With real points, conjugate taps amount to predicting the real part alone.
     dims = 1 if structure.conjugate and not complex_points else planes.parts
     mirrors = (False, True) if structure.conjugate and complex_points else (False,)
@@ -104,7 +117,7 @@ def lay_out(structure: Structure, planes: Planes, complex_points: bool, stream: 
         _Signal(f"product {channel} {','.join(map(str, lags))}", planes.product(term), PRODUCT_RIDGE, len(lags) - 2)
         for term, (channel, lags) in enumerate(products)
     ]
-    front += _offsets(planes) * structure.offset
+    front += _offsets(planes) * structure.offset + _tone(planes) * structure.tone
     back = [
         _Signal(f"symbol{'*' * mirror} {source} {-lag}", planes.symbol(source) - lag, TAP_RIDGE * (1 + lag), 0, mirror)
         for source in range(planes.streams)
@@ -117,7 +130,11 @@ def lay_out(structure: Structure, planes: Planes, complex_points: bool, stream: 
         target = _tap(planes, stream, structure.ahead)
 
     parts = PART_NAMES[: planes.parts]
-    names = {f"{signal.name} {part}": signal for signal in front + back for part in parts}
+    learned = [
+        signal._replace(ridge=WARY_RIDGE) if any(word in signal.name for word in wary) else signal
+        for signal in front + back
+    ]
+    names = {f"{signal.name} {part}": signal for signal in learned for part in parts}
     order = {name: at for at, name in enumerate(names)}
     rows = [_feature(signal, name[-2:], planes.parts, order) for name, signal in names.items()]
     factors = [[planes.sample(channel, lag * planes.rate) for lag in (*lags, 0)[:3]] for channel, lags in products]

@@ -14,11 +14,13 @@ from unsmear._kernels.job import ALWAYS, FROM_LABELS, NEVER
 from unsmear._kernels.sizes import BLOCK, Floats, Labels
 from unsmear._receiver.layout import Layout, lay_out
 from unsmear._receiver.structure import Structure, fixed_structure
-from unsmear.config import Adapt, Auto, Config, Filtered, are_indices, as_complex
+from unsmear.config import Adapt, Config, Filtered, Rls, are_indices, as_complex
 from unsmear.constellation import UNKNOWN
 
 LATENCY = 128  # symbols
 AUTO_AHEAD = 24  # symbols: the most that any of `auto`'s candidates looks ahead
+LEAST_PRIOR = 1e-12  # keeps LLRs finite
+ONE_AXIS = 0.7
 ON_POINT = 0.01  # of the points' spacing
 ADAPT = {"never": NEVER, "training": FROM_LABELS, "always": ALWAYS}
 
@@ -53,6 +55,9 @@ class Plan:
         self.period, self.rate = self.front_end.period, self.front_end.rate
         self.planes = Planes(channels, streams=1, parts=parts, rate=self.rate)
         self.adapt, self.frame = ADAPT[config.adapt], frame_labels(config)
+        self.prior = (
+            None if config.prior is None else np.maximum(np.divide(config.prior, sum(config.prior)), LEAST_PRIOR)
+        )
         self.fixed = fixed_structure(config, config.model) if isinstance(config.model, Filtered) else None
         self.reach = self.reach_of(self.fixed) if self.fixed else AUTO_AHEAD + LAG + self.front_end.reach
         self.grid = next(size for size in (BLOCK, BLOCK // 2, BLOCK // 4) if size + self.reach <= LATENCY)
@@ -63,11 +68,14 @@ class Plan:
 
     @cached_property
     def plain(self) -> "Plan":
-        """The same link, for a receiver of any structure that learns by least squares."""
-        return Plan(self.config.model_copy(update={"model": Auto(), "adapt": "always"}), self.parts)
+        """The same link, for a receiver of any structure that learns by least squares, and forgets nothing."""
+        return Plan(
+            self.config.model_copy(update={"model": Rls.model_validate({"forgetting": 1}), "adapt": "always"}),
+            self.parts,
+        )
 
-    def layout(self, structure: Structure) -> Layout:
-        return lay_out(structure, self.planes, self.constellation.is_complex)
+    def layout(self, structure: Structure, wary: tuple[str, ...] = ()) -> Layout:
+        return lay_out(structure, self.planes, self.constellation.is_complex, 0, wary)
 
     def reach_of(self, structure: Structure) -> int:
         """Symbols of samples that a receiver reads beyond those that it decides."""
@@ -89,6 +97,12 @@ class Plan:
     def foreign(self) -> Floats:
         values = self.frame.values[len(self.constellation) :]
         return np.array([values.real, values.imag], np.float32)
+
+    def shows_both_axes(self, labels: Labels) -> bool:
+        """Known values on one line, such as a BPSK preamble, cannot tell samples from their conjugates."""
+        values = self.values_of(labels[labels != UNKNOWN])
+        values = values - values.mean()
+        return not self.constellation.is_complex or abs(np.sum(values**2)) < ONE_AXIS * np.sum(np.abs(values) ** 2)
 
     def values_of(self, labels: Labels) -> NDArray[np.complex128]:
         return np.where(labels == UNKNOWN, np.nan, self.frame.values.take(labels, mode="clip"))

@@ -11,10 +11,11 @@ from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.samples import Samples
 from unsmear._kernels import lock, named, step
 from unsmear._kernels.detectors.kinds import DETECTORS, Detector
-from unsmear._kernels.job import TABLE, TRIAL, Job, Outputs, Purpose
+from unsmear._kernels.job import FORM_CHANGED, SHARPNESS, SOFT, TABLE, TRIAL, Job, Outputs, Purpose
+from unsmear._kernels.learning import LEAST_INSIGHT
 from unsmear._kernels.newton import new_newton
+from unsmear._kernels.noise import LEAST_NOISE
 from unsmear._kernels.records import SHAPE, STATE, ReceiverData
-from unsmear._kernels.regression import LEAST_NOISE
 from unsmear._kernels.scratch import scratch
 from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, Labels, aligned_zeros, new_record, padded
 from unsmear._kernels.vector.handle import HANDLE_WORDS
@@ -36,10 +37,12 @@ LMS_BLOCK_STEP = 0.35  # step × symbols between updates: below this, blocks lea
 LEAST_FIT_ROWS = 1.5  # for each weight
 RECALLED_MEMORY = 2048.0  # symbols: the channel may have moved a little in between
 CHANGED_ROWS = 4  # for each weight, if it has moved a lot
+LOPSIDED = 0.25  # the symbols' mean, at unit power
 SAME_NOISE = 3.0  # standard errors
 LEARNED_CALIBRATION = ("log_sharpness", "best_log_sharpness", "information")
 
 _PADDING = np.full(LABEL_PADDING, UNKNOWN, np.uint16)
+_NO_OUTPUTS = Outputs(np.empty(0, np.uint16), np.empty((0, 0), np.float32))
 
 
 def with_padding(labels: Labels) -> Labels:
@@ -50,9 +53,14 @@ class Receiver:
     """While `starting`, every kind learns by least squares, and a network leaves the decisions to its guide."""
 
     def __init__(
-        self, plan: Plan, structure: Structure, starting: bool = False, detector: Detector | None = None
+        self,
+        plan: Plan,
+        structure: Structure,
+        starting: bool = False,
+        detector: Detector | None = None,
+        wary: tuple[str, ...] = (),
     ) -> None:
-        self.plan, self.structure, self.layout = plan, structure, plan.layout(structure)
+        self.plan, self.structure, self.layout = plan, structure, plan.layout(structure, wary)
         self.detector = detector or DETECTORS[structure.detector](
             structure, self.layout, plan.constellation, plan.config.model
         )
@@ -61,7 +69,11 @@ class Receiver:
         weights[size], levels[:] = -1, alphabet["points"][:, : padded(count)]
         shape, state = self._shape(starting), new_record(STATE, memory=BLOCK * size)
         state["noise"]["power"] = state["detector"]["head_noise"]["power"] = 1
-        state["lock"]["proven_noise"] = state["lock"]["symbol_power"] = 1
+        state["calibration"]["proven_noise"] = state["source"]["power"] = 1
+        log_prior = aligned_zeros((padded(count),))
+        if plan.prior is not None:
+            log_prior[:count] = np.log2(plan.prior * count)
+            state["prior"]["gain"] = plan.prior @ log_prior[:count]
         self._rx = ReceiverData(
             shape=shape,
             alphabet=alphabet,
@@ -69,7 +81,9 @@ class Receiver:
             interpolator=plan.front_end.resampler.table,
             products=self.layout.products,
             foreign=plan.foreign,
-            log_prior=np.zeros(padded(count), np.float32),
+            log_prior=log_prior,
+            counts=aligned_zeros((4, padded(count))),
+            repeats=aligned_zeros((MAX_FEEDBACK,)),
             weights=weights,
             trend=aligned_zeros((padded(size),)),
             velocity=aligned_zeros((padded(size),)),
@@ -78,7 +92,8 @@ class Receiver:
             detector=self.detector.memory,
         )
         self._state, self._sync, self._traffic = state, state["sync"], state["traffic"]
-        self._tabled = bool(shape["detector"]["tabled"])
+        self._output = state["detector"]
+        self._output["tabled"] = shape["detector"]["tabled"]
         self._handle = np.zeros(HANDLE_WORDS, np.uint64)
         step.make_handle(self._rx, self._handle)
 
@@ -103,9 +118,11 @@ class Receiver:
             front=layout.front,
             size=layout.size,
             leak=layout.names.index("constant re") if "constant im" in layout.names else -1,
+            tone=layout.names.index("tone re") if structure.tone else -1,
             feedback=structure.feedback,
             generative=structure.generative,
             cell=self.cell,
+            prior_is_given=plan.prior is not None,
             detector=self.detector.starting_record() if starting else self.detector.record(),
             **learning,
         )
@@ -133,11 +150,20 @@ class Receiver:
         stored.check_ranges(self._fields)
         named.renew_whitener(self._rx.newton)
         named.renew_whitener(self._rx.detector.newton)
-        self._tabled |= bool(self._rx.log_prior.any())
 
     def _arrays(self) -> list[NDArray[Any]]:
         rx, detector = self._rx, self._rx.detector
-        learned = [rx.log_prior, rx.weights, rx.trend, rx.velocity, rx.levels, *rx.newton[1:], *detector.newton[1:]]
+        learned = [
+            rx.log_prior,
+            rx.counts,
+            rx.repeats,
+            rx.weights,
+            rx.trend,
+            rx.velocity,
+            rx.levels,
+            *rx.newton[1:],
+            *detector.newton[1:],
+        ]
         return [rx.state.base, *learned, detector.patterns, detector.survivors, detector.hidden, detector.output]
 
     def copy(self) -> "Receiver":
@@ -146,7 +172,6 @@ class Receiver:
         for ours, theirs in zip(self._arrays(), twin._arrays(), strict=True):
             if theirs.size:
                 theirs[...] = ours
-        twin._tabled |= bool(self._rx.log_prior.any())
         return twin
 
     def started(self) -> "Receiver":
@@ -168,22 +193,37 @@ class Receiver:
     def _restart(self, sync: Record) -> None:
         state = self._state
         state["sync"] = sync
-        state["detector"]["primed"] = state["lock"]["silence"] = self._traffic["idle"] = self.streak = 0
+        state["detector"]["primed"] = self._traffic["idle"] = self.streak = 0
         lock.clear_doubts(self._rx)
 
     def run(self, job: Job, samples: Samples, labels: Labels, taught: Labels, tally: Tally) -> tuple[int, int, Outputs]:
         """How many symbols were decided, why the run stopped, and the results."""
-        length, rows = padded(job.length) + BLOCK + LANES, TABLE + self._tabled * len(self.plan.constellation)
-        out = Outputs(np.empty(length, np.uint16), np.empty((rows, length), np.float32))
-        return *step.advance(self._handle, job, samples.values, labels, taught, out, tally.boxed, scratch()), out
+        count, why = 0, FORM_CHANGED
+        while why == FORM_CHANGED and not count:
+            length, table = (
+                padded(job.length) + BLOCK + LANES,
+                len(self.plan.constellation) if self._output["tabled"] else 0,
+            )
+            out = Outputs(np.empty(length, np.uint16), np.empty((TABLE + table, length), np.float32))
+            count, why = step.advance(self._handle, job, samples.values, labels, taught, out, tally.boxed, scratch())
+        return count, why, out
 
     def replay(self, purpose: Purpose, window: Window, start: int = 0, stop: int | None = None) -> tuple[Tally, Labels]:
         """Run over part of a window, from the present position. Returns the tally and the symbols learned from."""
         count = len(window.labels[start:stop])
         job = Job(*purpose, self.plan.adapt, window.first + start, count, count, window.samples.start, False, NO_LIMIT)
         tally, taught = Tally(), with_padding(window.taught[start : start + MAX_FEEDBACK + count])
-        self.run(job, window.samples, with_padding(window.labels[start:stop]), taught, tally)
+        labels = with_padding(window.labels[start:stop])
+        step.advance(self._handle, job, window.samples.values, labels, taught, _NO_OUTPUTS, tally.boxed, scratch())
         return tally, taught[MAX_FEEDBACK : MAX_FEEDBACK + count]
+
+    def soft_values(self, window: Window) -> NDArray[np.complex128]:
+        """What it makes of a window as it is, at unit scale; zero where samples are missing."""
+        count = len(window.labels)
+        job = Job(*TRIAL, self.plan.adapt, window.first, count, count, window.samples.start, False, NO_LIMIT)
+        unknown = np.full(MAX_FEEDBACK + count + LABEL_PADDING, UNKNOWN, np.uint16)
+        values = self.run(job, window.samples, unknown, unknown.copy(), Tally())[2].values[:, :count]
+        return np.where(values[SHARPNESS] > 0, values[SOFT] + 1j * values[SOFT + 1].astype(float), 0)
 
     def trial(self, window: Window, alignment: Alignment | None = None, stop: int | None = None) -> Tally:
         """Measure the error on a window, from `alignment` or from here, and come back."""
@@ -204,17 +244,18 @@ class Receiver:
         start = self.alignment(back=count)
         tally = self.trial(window, start._replace(phase=(self.phase - count * start.carrier) % 1))
         rows, weights = tally["rows"], (self.layout.size + 2) / self.layout.dims
-        return tally.mean_error() * (rows + weights) / (rows - weights) if rows > LEAST_FIT_ROWS * weights else math.inf
+        error = max(tally.mean_error() - float(self._state["tail"]["power"]), tally.mean_error() / 4)  # the core's
+        return error * (rows + weights) / (rows - weights) if rows > LEAST_FIT_ROWS * weights else math.inf
 
     # What it has learned
 
     def set_noise(self, noise: float, rows: int) -> None:
         self._state["noise"]["power"], self._state["noise"]["count"] = max(noise, LEAST_NOISE), rows
-        self._state["lock"]["proven_noise"] = self.noise
 
     def resume(self, error: float, rows: int) -> None:
         """Tell a model that was put back in step how well it fits now."""
         chance = SAME_NOISE * math.sqrt(2 / (rows * self.layout.dims))
+        error = max(error - float(self._state["tail"]["power"]), min(error, self.noise))  # the core's
         unchanged = abs(math.log(max(error, 1e-9) / self.noise)) < chance
         if not unchanged:
             self.set_noise(error, rows)
@@ -223,13 +264,21 @@ class Receiver:
             counts["seen"] *= unchanged
             counts["weight"] = min(counts["weight"], memory)
 
-    def succeed(self, incumbent: "Receiver", same_form: bool) -> None:
-        """Take over what the stream taught another receiver, and a replay could not teach this one."""
+    def succeed(self, incumbent: "Receiver", same_form: bool, rows: float) -> None:
+        """Take over what the stream taught another receiver, and a replay could not teach this one.
+
+        The replay took the other's hints for labels, though all were worth only `rows` of them.
+        """
+        for loop in ("carrier", "timing"):
+            for name in ("rate", "covariance", "wander"):
+                self._sync[loop][name] = incumbent._sync[loop][name]
+        for counts in self._rx.newton.counts:
+            counts["weight"] = min(counts["weight"], rows)
         ours, theirs = self._state["calibration"], incumbent._state["calibration"]
         if same_form and not ours["information"]:
             for name in LEARNED_CALIBRATION:
                 ours[name] = theirs[name]
-        self.streak, self._state["lock"]["front_power"] = incumbent.streak, incumbent._state["lock"]["front_power"]
+        self.streak = incumbent.streak
 
     def forget_calibration(self) -> None:
         for name in LEARNED_CALIBRATION:
@@ -247,6 +296,10 @@ class Receiver:
     @property
     def is_wavering(self) -> bool:
         return lock.is_wavering(self._rx)
+
+    @property
+    def is_absent(self) -> bool:
+        return lock.is_absent(self._rx)
 
     @property
     def streak(self) -> int:
@@ -288,6 +341,25 @@ class Receiver:
         return float(self._state["memory"])
 
     @property
+    def insight(self) -> float:
+        """What one of its own symbols tells, over what a label would."""
+        blur = self._state["blur"]
+        return float(np.clip(1 - blur["hidden"] / (blur["whole"] + 1e-30), LEAST_INSIGHT, 1))
+
+    @property
+    def prior_gain(self) -> float:
+        """Bits by which the prior's entropy is below a uniform one's."""
+        return float(self._state["prior"]["gain"])
+
+    @property
+    def is_lopsided(self) -> bool:
+        return bool(np.hypot(*self._state["source"]["mean"]) > LOPSIDED and self.prior_gain)
+
+    @property
+    def has_impulses(self) -> bool:
+        return bool(self._state["tail"]["power"] > self.noise / 4)
+
+    @property
     def cell(self) -> float:
         return self.plan.cell(self.layout.dims)
 
@@ -304,12 +376,19 @@ class Receiver:
 
     @property
     def information_rate(self) -> float:
-        return max(math.log2(len(self.plan.constellation)) - self._recent("entropy"), 0.0)
+        return max(math.log2(len(self.plan.constellation)) - self._recent("prior_gain") - self._recent("entropy"), 0.0)
 
     @property
     def snr_db(self) -> float:
-        """The regression shrinks its output by its own error, so the signal is what remains of unit power."""
-        return 10 * math.log10(max(1 - self.noise, 1e-3) / max(self.noise, 1e-9))
+        """The regression shrinks its output by its own error, so the signal is the rest of the symbols' variance."""
+        source, tail, back = (
+            self._state["source"],
+            self._state["tail"],
+            self._rx.weights[self.layout.front : self.layout.size],
+        )
+        variance = source["power"] - np.sum(source["mean"] ** 2)
+        signal = variance * np.sum(back**2) if self.structure.generative else variance - self.noise
+        return 10 * math.log10(max(1e-3, signal) / max(1e-9, self.noise * (1 - tail["share"]) + tail["power"]))
 
     def _weights(self, kind: str, lags: range) -> NDArray[Any]:
         weights = self._rx.weights[self.layout.find(kind, 0, lags)]

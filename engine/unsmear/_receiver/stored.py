@@ -27,6 +27,8 @@ def fields_of(rx: ReceiverData, detector: Detector) -> dict[str, Field]:
         **newton_fields("newton", rx.newton, *FEATURES),
         "levels": Field(rx.levels[:, :count]),
         "log_prior": Field(rx.log_prior[:count]),
+        "prior.counts": Field(rx.counts[:, :count]),
+        "traffic.repeats": Field(rx.repeats),
         **detector.fields(),
     }
 
@@ -39,13 +41,19 @@ def check_ranges(fields: dict[str, Field]) -> None:
         "sync.timing.rate": (-MAX_CLOCK_ERROR, MAX_CLOCK_ERROR),
         "sync.carrier.rate": (-0.5, 0.5),
         "sync.carrier.value": (-2, 2),
+        "sync.tone.rate": (-2, 2),
         "sync.offset": (-huge, huge),
         "sync.gain": (-huge, huge),
         "sync.power": (tiny, MAX_POWER),
         "noise.power": (tiny, 4),
-        "lock.proven_noise": (tiny, 4),
+        "calibration.proven_noise": (tiny, 4),
+        "tail.share": (0, 1),
+        "source.mean": (-1e3, 1e3),
         "traffic.streak": (0, 2**53),
-        **dict.fromkeys(("recent.symbols", "recent.errors", "recent.entropy"), (0, huge)),
+        **dict.fromkeys(
+            ("recent.symbols", "recent.errors", "recent.entropy", "recent.prior_gain", "tail.power", "source.power"),
+            (0, huge),
+        ),
     }
     for name, (low, high) in ranges.items():
         if not all(low <= value <= high for value in fields[name].view.ravel().tolist()):

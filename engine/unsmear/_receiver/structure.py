@@ -21,6 +21,8 @@ class Structure(NamedTuple):
     patterns: bool = False
     generative: bool = False
     offset: bool = True  # learn a constant too
+    bent: bool = False  # a channel model's echoes pass through a learned curve
+    tone: bool = False  # subtract one
     states: int = FEW_STATES  # of a trellis
 
     @property
@@ -46,6 +48,8 @@ class Structure(NamedTuple):
             f"second-order terms over {self.squares}": self.squares,
             f"third-order terms over {self.cubes}": self.cubes,
             "learned patterns": self.patterns,
+            "a learned bend": self.bent,
+            "a tone removed": self.tone,
             f"{self.states} states": self.states != FEW_STATES,
         }
         return ", ".join(words + [extra for extra, present in extras.items() if present])

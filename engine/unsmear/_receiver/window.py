@@ -1,17 +1,20 @@
 """A stretch of a stream to replay."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from unsmear._frontend.samples import Samples
 from unsmear._kernels.sizes import MAX_FEEDBACK, Labels
+from unsmear._kernels.traffic import PREDICTABLE
 from unsmear.constellation import UNKNOWN
 
 LEAST_PAIRS = 24
 CHANCE = 4.5  # standard deviations
+MOSTLY_PERIODIC = 0.5
 PERIODIC = 0.8  # a repetition that counts as exact, allowing for wrong decisions
+MOST_REPETITION = 0.25
 SHORT_WINDOW = 300  # symbols
 
 
@@ -42,19 +45,54 @@ class Window(NamedTuple):
         period, excess = repetition(self.told, point_count)
         return period if excess > PERIODIC else 0
 
+    def is_mostly_periodic(self, point_count: int) -> bool:
+        return repetition(self.told, point_count)[1] > MOSTLY_PERIODIC
+
+    def novelty(self, period: int) -> int:
+        """How many told symbols differ from the one a period before."""
+        return int(np.count_nonzero(self.told[period:] != self.told[:-period]))
+
+    def is_varied(self, point_count: int) -> bool:
+        """Whether the told symbols are too random to favour a model that predicts them."""
+        told = self.told[self.told < point_count]
+        told = told[len(told) // 2 :]  # candidates are scored on these
+        skew = (_coincidence(told) * point_count - 1) / (point_count - 1)
+        unskewed = skew < PREDICTABLE or self.label_count == len(self.labels)
+        return unskewed and repetition(self.told, point_count)[1] < MOST_REPETITION
+
+    def extended(self, ahead: int) -> "Window":
+        """With that many more symbols, of which nothing is known."""
+        unknown = np.full(ahead, UNKNOWN, np.uint16)
+        return self._replace(labels=np.append(self.labels, unknown), taught=np.append(self.taught, unknown))
+
+    def hinted(self, hints: Labels) -> "Window":
+        """With these for its last symbols."""
+        return self._replace(taught=np.append(self.taught[: len(self.taught) - len(hints)], hints))
+
     @staticmethod
     def of(samples: Samples, first: int, labels: Labels) -> "Window":
         return Window(samples, first, labels, np.full(MAX_FEEDBACK + len(labels), UNKNOWN, np.uint16))
 
 
+def _coincidence(symbols: Labels) -> float:
+    """The chance that two of them, drawn at random, are the same."""
+    return float(np.sum((np.bincount(symbols) / max(len(symbols), 1)) ** 2))
+
+
 def repetition(symbols: Labels, point_count: int) -> tuple[int, float]:
     """The shortest period at which the known symbols most repeat, and how far beyond chance: 1 if always."""
-    known, period, best = symbols != UNKNOWN, 0, 0.0
-    for lag in range(1, min(MAX_FEEDBACK, len(symbols) - LEAST_PAIRS) + 1):
-        pairs = known[lag:] & known[:-lag]
-        if (count := np.count_nonzero(pairs)) >= LEAST_PAIRS:
-            share = np.count_nonzero(pairs & (symbols[lag:] == symbols[:-lag])) / count
-            excess = (share * point_count - 1) / (point_count - 1)
-            if excess > max(best + 0.05, CHANCE / math.sqrt(count * (point_count - 1))):
-                period, best = lag, excess
+    known, lags = symbols != UNKNOWN, min(MAX_FEEDBACK, len(symbols) - LEAST_PAIRS)
+    if lags < 1:
+        return 0, 0.0
+    chance = _coincidence(symbols[known])
+    if chance > PERIODIC:  # one symbol, over and over
+        chance = 1 / point_count
+    later = sliding_window_view(np.append(symbols[1:], np.full(lags, UNKNOWN, np.uint16)), len(symbols))
+    pairs = (later != UNKNOWN) & known
+    counts, same = (rows.sum(axis=1, dtype=np.int32) for rows in (pairs, pairs & (later == symbols)))
+    excess = (same / np.maximum(counts, 1) - chance) / (1 - chance)
+    period, best = 0, 0.0
+    for at in np.flatnonzero((counts >= LEAST_PAIRS) & (excess**2 * counts > CHANCE**2 * chance / (1 - chance))):
+        if excess[at] > best + 0.05:
+            period, best = int(at) + 1, float(excess[at])
     return period, best

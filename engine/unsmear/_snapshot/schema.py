@@ -60,7 +60,7 @@ def read(data: bytes) -> Stream:
     require(header.parts >= plan.constellation.parts, "its samples are real and its points are not")
     stream = Stream(plan, header.progress)
     if header.structure:
-        allowed = header.structure == plan.fixed if plan.fixed else plan.can_run(header.structure)
+        allowed = header.structure._replace(tone=False) == plan.fixed if plan.fixed else plan.can_run(header.structure)
         require(allowed, "its model does not belong to its settings")
         stream.receiver = Receiver(plan, header.structure)
     try:

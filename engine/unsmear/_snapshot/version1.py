@@ -129,7 +129,8 @@ class _Model:
 
     def named(self, raw: Arrays) -> Arrays:
         size, dims = len(self.features), self.dims
-        arrays = {name: raw[name] for name in _STATE}
+        arrays = {name: raw[name] for name in _STATE if not name.startswith("lock.")}  # doubts start again
+        arrays |= {"calibration.proven_noise": raw["lock.proven_noise"], "source.power": raw["lock.symbol_power"]}
         arrays |= {name: raw[name][None, : self.width] for name in ("sync.offset", "sync.gain")}
         arrays |= {"sync.power": raw["sync.power"][None], "levels": raw["levels"][:, : self.points]}
         arrays |= {name: raw[name][:size] for name in ("weights", "trend", "velocity")}

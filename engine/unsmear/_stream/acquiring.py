@@ -1,5 +1,6 @@
 """The stream without lock: results are flat, while labels, the old model or a blind start get their chances."""
 
+from unsmear._acquire.rehearsal import FEW_LABELS
 from unsmear._kernels.traffic import SHORTEST_STREAK
 from unsmear._stream.core import Stream
 from unsmear._stream.labelled import LONGEST_WINDOW, MOST_LABELS, attempt
@@ -51,7 +52,8 @@ def acquire(stream: Stream) -> bool:
     if progress.reason == "starting" and progress.had_labels:
         progress.reason = "few labels"
     fresh = progress.search_labels - progress.tried_labels
-    enough = progress.search_labels >= _labels_wanted(stream) and fresh >= min(progress.tried_labels, MOST_LABELS // 2)
+    wanted = max(_labels_wanted(stream), progress.wanted_labels)
+    enough = progress.search_labels >= wanted and fresh >= min(progress.tried_labels, MOST_LABELS // 2)
     # A group of pilots cannot tell a carrier that slips once a period. Several groups together can.
     patient = progress.search_labels >= min(PATIENCE * (progress.false_starts - 1), MOST_LABELS)
     if fresh >= SHORTEST_STREAK and (streak_ended or enough) and patient:
@@ -68,4 +70,4 @@ def _labels_wanted(stream: Stream) -> int:
         return MOST_LABELS  # points with a mean send a carrier, which takes long to tell from DC
     layout = stream.plan.layout(structure)
     wanted = LABELS_PER_WEIGHT * len(layout.features) // layout.dims
-    return min(wanted, MOST_LABELS)
+    return min(max(wanted, FEW_LABELS * (stream.plan.parts > 1)), MOST_LABELS)  # a carrier offset needs many

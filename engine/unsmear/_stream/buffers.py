@@ -17,6 +17,8 @@ from unsmear.constellation import UNKNOWN
 from unsmear.errors import InputError
 from unsmear.inputs import MAX_LABEL_LEAD
 
+_NONE_KNOWN = np.full(2**16, UNKNOWN, np.uint16)
+
 
 class Buffers:
     """`labels` are the user's. `taught` is what the model learned from: a label, or else its own decision."""
@@ -89,6 +91,8 @@ class Buffers:
         """The labels of a range of symbols, the frame's included. Not to be changed."""
         frame = self.plan.config.frame
         if frame is None:
+            if start >= self._progress.label_end and stop - start <= len(_NONE_KNOWN):
+                return _NONE_KNOWN[: stop - start]
             self.labels.fill_to(stop, UNKNOWN)
             return self.labels.view(start, stop)
         (preamble, pilots, _), given = (
@@ -114,13 +118,17 @@ class Buffers:
         self.taught.fill_to(stop + LABEL_PADDING, UNKNOWN)
         return self.taught.view(start - MAX_FEEDBACK, stop + LABEL_PADDING)
 
+    def trust_labels(self, start: int, stop: int) -> None:
+        """Put back the labels that an earlier receiver overruled."""
+        labels, taught = self.known(start, stop), self.lessons(start, stop)[MAX_FEEDBACK:-LABEL_PADDING]
+        taught[labels != UNKNOWN] = labels[labels != UNKNOWN]
+
     def window(self, start: int, stop: int, sample_stop: float, hints: bool = False) -> Window:
         window = Window.of(self.samples(sample_stop), start - self._progress.first, self.known(start, stop))
         return window._replace(taught=self.lessons(start, stop)[:-LABEL_PADDING]) if hints else window
 
     def drop_before(self, index: int, position: float) -> None:
-        self.labels.fill_to(index, UNKNOWN)
         self.taught.fill_to(index, UNKNOWN)
         self.labels.drop_before(index)
         self.taught.drop_before(index - MAX_FEEDBACK)
-        self.raw.drop_before(math.floor(position) * self.plan.parts)
+        self.raw.drop_before(min(math.floor(position) * self.plan.parts, self.raw.stop))

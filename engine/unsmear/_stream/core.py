@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from unsmear._acquire.start import Lock
+from unsmear._kernels.sizes import MAX_FEEDBACK
 from unsmear._receiver.plan import Plan
 from unsmear._receiver.receiver import NO_LIMIT, Receiver
 from unsmear._receiver.tally import Tally
@@ -38,6 +39,10 @@ class Stream:
     @property
     def burst_end(self) -> int:
         return self.progress.first + self.length if self.length else NO_LIMIT
+
+    @property
+    def is_locked(self) -> bool:
+        return self.progress.phase == "tracking" and not (self.receiver and self.receiver.is_absent)
 
     def afresh(self) -> "Stream":
         """A new stream that knows what this one has learned."""
@@ -99,6 +104,7 @@ class Stream:
         progress, self.receiver = self.progress, receiver
         progress.phase, progress.attempt, progress.resolved, progress.taught_from = "tracking", "", resolved, since
         receiver.clear_doubts()
+        self.buffers.trust_labels(max(since, progress.cursor - MAX_FEEDBACK), progress.cursor)
         receiver.streak = progress.streak
         progress.trained_at_lock = progress.trained
         if evidence is not None:
@@ -116,6 +122,7 @@ class Stream:
         progress.phase, progress.reason, progress.position = "acquiring", reason, position
         progress.floor = max(progress.floor, math.floor(position - LOOK_BACK * self.plan.period))
         progress.search_from, progress.attempt, progress.attempts, progress.tried_labels = since, "", 0, 0
+        progress.may_coast, progress.wanted_labels = False, 0
         progress.search_labels = progress.streak = progress.cursor - since
         progress.may_recall, progress.recall_at, progress.blind_at = may_recall, progress.cursor, progress.cursor
 

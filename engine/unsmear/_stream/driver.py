@@ -30,7 +30,7 @@ def flush(stream: Stream) -> None:
         stream.final = True
         _drain(stream)
         stream.final = False
-        progress.ended_locked, progress.ended_delay = progress.phase == "tracking", delay(stream)
+        progress.ended_locked, progress.ended_delay = stream.is_locked, delay(stream)
         if not stream.has_preamble and (uncaptured := stream.buffers.nominal() - progress.cursor) > 0:
             stream.emit(Segment(uncaptured))
     reason, resolved = progress.reason, progress.resolved

@@ -3,13 +3,14 @@
 import numpy as np
 
 from unsmear._acquire.correlation import MARGIN, Correlator, Match
+from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, MOST_AHEAD, is_faint
 from unsmear._acquire.relock import put_in_step
 from unsmear._acquire.start import NEAR_PEAK, Lock, aligned_as, aligned_to, catch_up, lock_on, start_from_decisions
 from unsmear._kernels.job import ALWAYS, NEVER
-from unsmear._kernels.lock import CONFIRMING_CELLS
+from unsmear._kernels.lock import AS_BEFORE, CONFIRMING_CELLS
 from unsmear._kernels.traffic import SHORTEST_STREAK
 from unsmear._receiver.receiver import Receiver
-from unsmear._receiver.window import Window
+from unsmear._receiver.window import MOSTLY_PERIODIC, Window, repetition
 from unsmear._stream.core import Stream
 from unsmear._stream.unlabelled import BLIND_SYMBOLS
 from unsmear.constellation import UNKNOWN
@@ -20,6 +21,8 @@ RECENT_LABELS = 128  # tried as well, in case the older ones are from before a c
 FAR_LABELS = 20  # fewer cannot stand out over the whole range
 FALSE_ALARMS = 1e-4  # for the first attempt; the n-th gets an n-th of it
 SHORTEST_PERIOD = 7  # symbols; shorter patterns say too little about the channel
+SAME_CARRIER = 4.0  # spreads
+LEAST_NOVELTY = 2  # symbols that break such a pattern, as a sync word does
 SPARSE = 8  # symbols for each label
 
 
@@ -27,19 +30,23 @@ def attempt(stream: Stream) -> bool:
     """Look for the recent labels: first near where they are expected, then over the whole range."""
     progress, plan = stream.progress, stream.plan
     whole = _widest_reach(stream)
-    reach = min(NEAR, whole) if progress.attempt == "near" else whole
-    end = progress.position + (reach + MARGIN + plan.reach) * plan.period
+    reach = whole if progress.attempt == "far" else min(NEAR, whole)
+    ahead = min(MOST_AHEAD, plan.config.search_range) if progress.attempt == "ahead" else 0
+    end = progress.position + (max(reach, ahead) + MARGIN + plan.reach) * plan.period
     if not stream.has_arrived(end):
         return False
     oldest = _oldest_label(stream)
     known = oldest + np.flatnonzero(stream.buffers.known(oldest, progress.cursor) != UNKNOWN)
+    if not len(known):
+        progress.attempt = ""
+        return True
     breaks = known[1:][np.diff(known) > 1]
     starts = {int(known[-most:][0]) for most in (MOST_LABELS, RECENT_LABELS)} | set(breaks[-1:].tolist())
     progress.attempts += 1
     for start in sorted(starts)[: 1 if progress.false_starts > 1 else None]:
         if _lock_on_labels(stream, stream.buffers.window(start, progress.cursor, end), start, reach):
             return True
-    go_far = progress.attempt == "near" and whole > NEAR and len(known) >= FAR_LABELS
+    go_far = progress.attempt != "far" and whole > NEAR and len(known) >= FAR_LABELS
     progress.attempt = "far" if go_far else ""
     if len(known) >= FAR_LABELS:
         progress.may_recall = False
@@ -60,13 +67,18 @@ def _widest_reach(stream: Stream) -> int:
 
 
 def _lock_on_labels(stream: Stream, window: Window, start: int, reach: int) -> bool:
+    """Returns whether that ends this attempt."""
     progress, plan, old = stream.progress, stream.plan, stream.receiver
     expected, period = stream.expected(start), plan.period
     rows = window.label_count
     if rows < SHORTEST_STREAK:
         return False
-    if rows == len(window.labels) and (repeats := window.period(len(plan.constellation))):
-        if repeats <= max(plan.fixed.feedback if plan.fixed else 0, SHORTEST_PERIOD - 1):
+    repeats, share = repetition(window.labels, len(plan.constellation))
+    if rows == len(window.labels) and share > MOSTLY_PERIODIC:
+        if (
+            repeats <= max(plan.fixed.feedback if plan.fixed else 0, SHORTEST_PERIOD - 1)
+            and window.novelty(repeats) < LEAST_NOVELTY
+        ):
             progress.reason = "repetitive"
             return False
         if reach < _widest_reach(stream) and not progress.announced:
@@ -74,12 +86,18 @@ def _lock_on_labels(stream: Stream, window: Window, start: int, reach: int) -> b
     lock = None
     if old and reach <= NEAR and progress.false_starts < 2:
         lock = _confirmed(old, window, expected, min(NEAR_PEAK * (1 if progress.resolved else 2), reach))
-    if not (lock and lock.evidence is None and progress.announced):  # as after a slip: no need to search
+    is_settled = lock and lock.evidence is None and progress.announced and not is_faint(plan, lock.receiver.noise)
+    if not is_settled:  # as after a slip: no need to search
         values = plan.values_of(window.labels)
         looked = Correlator(
             window.samples, period, values, expected - reach * period, 2 * reach + 1, _old_carrier(stream)
         )
         if match := looked.nearest(expected, FALSE_ALARMS / progress.attempts):
+            if progress.attempt == "near" and _wants_more(stream, window, match):
+                progress.attempt = "ahead"
+                if progress.streak and rows < FEW_LABELS:
+                    progress.attempt, progress.tried_labels, progress.wanted_labels = "", 0, FEW_LABELS
+                return True
             lock = start_at(stream, window, match) or lock
         elif progress.attempts > 2 or not progress.announced:  # until then, the cause of the loss says more
             progress.reason = "silence" if looked.silent else "no match" if rows >= FAR_LABELS else "few labels"
@@ -96,7 +114,10 @@ def _confirmed(known: Receiver, window: Window, expected: float, reach: int) -> 
         return None
     recalled, error = put_in_step(known, window, alignment, reach)
     values = window.label_count * known.layout.dims
-    if error < min(CONFIRMING_CELLS * known.cell, 1) and error ** (values / 2 - 2) < FALSE_ALARMS:
+    if (
+        error < min(max(CONFIRMING_CELLS * known.cell, AS_BEFORE * known.noise), 1)
+        and error ** (values / 2 - 2) < FALSE_ALARMS
+    ):
         return catch_up(recalled, error, window)
     return None
 
@@ -110,9 +131,30 @@ def _confirmed_blind(stream: Stream, window: Window, expected: float, reach: int
     return lock._replace(evidence=window.label_count) if lock else None
 
 
+def _wants_more(stream: Stream, window: Window, match: Match) -> bool:
+    """Whether the labels are few, and either no more are coming or a faint carrier could slip before they do."""
+    is_last = stream.progress.streak == 0
+    is_few = window.label_count < FEW_LABELS or window.is_mostly_periodic(len(stream.plan.constellation))
+    return is_few and (is_last or is_faint(stream.plan, 1 - match.strength))
+
+
 def start_at(stream: Stream, window: Window, match: Match) -> Lock | None:
-    alignment = aligned_to(match, window, stream.plan)
-    lock = lock_on(stream.plan, stream.receiver, window, alignment) if alignment else None
+    plan, lock = stream.plan, None
+    captured = int((window.samples.stop - match.position) / plan.period) - plan.reach
+    ahead = min(min(captured, stream.length or captured) - len(window.labels), MOST_AHEAD)
+    if ahead < LEAST_AHEAD or not _wants_more(stream, window, match):
+        ahead = 0
+    if alignment := aligned_to(match, window, plan):
+        old = stream.receiver.alignment() if stream.receiver and stream.progress.announced else None
+        if (
+            old
+            and not stream.progress.false_starts
+            and abs(old.carrier - match.carrier_offset) < SAME_CARRIER * match.carrier_spread
+        ):
+            alignment = alignment._replace(
+                carrier=old.carrier, carrier_spread=min(match.carrier_spread, SAME_CARRIER * old.carrier_spread)
+            )
+        lock = lock_on(plan, stream.receiver, window, alignment, ahead)
     if lock is None:
         stream.progress.reason = "poor fit" if stream.receiver or stream.plan.adapt != NEVER else "untrained"
     return lock

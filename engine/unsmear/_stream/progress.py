@@ -55,12 +55,14 @@ class Progress:
     search_from: Count = 0
     search_labels: Count = 0
     tried_labels: Count = 0  # how many there were at the last attempt
+    wanted_labels: Count = 0  # to wait for, while they keep coming
     streak: Count = 0  # labels in a row
     attempts: Count = 0
     trained_at_lock: Count = 0
     false_starts: Count = 0  # locks in a row that the very next labels disproved
-    attempt: Literal["", "near", "far"] = ""  # one that waits for samples
+    attempt: Literal["", "near", "ahead", "far"] = ""  # one that waits for samples
     may_recall: bool = True
+    may_coast: bool = False  # the samples alone ended lock, so the signal may come back just as it was
     recall_at: Count = 0
     blind_at: Count = 0
 

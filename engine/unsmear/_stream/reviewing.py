@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from unsmear._acquire.start import anchored
+from unsmear._acquire.tones import with_tone
 from unsmear._frontend.level import level_of
 from unsmear._kernels.job import ALWAYS, NEVER
 from unsmear._kernels.sizes import BLOCK
 from unsmear._receiver.choice import choose
 from unsmear._receiver.receiver import NO_LIMIT, Receiver
-from unsmear._receiver.window import repetition
 from unsmear._stream.core import Stream
 from unsmear.constellation import UNKNOWN
 
@@ -16,9 +17,9 @@ REVIEW_SYMBOLS = (3072, 8192)
 YOUNG = 1024  # symbols, below which a model without labels is reviewed twice as often
 CHECK_EVERY = 8192  # symbols between looks at whether the noise has risen
 NEVER_AGAIN = 2**52
-MOST_REPETITION = 0.25  # more would favour a model that predicts the pattern
 NOISE_RISE = 1.5
 LEAST_STREAK = 48  # labels; a streak must also be a quarter of what the present choice rests on
+SLIPPERY = 0.02  # an error rate
 ENOUGH = 0.75  # of the symbols behind the present choice
 
 
@@ -84,9 +85,12 @@ def _review(stream: Stream, receiver: Receiver) -> Receiver:
     told = int(np.count_nonzero(window.told != UNKNOWN))
     alignment = receiver.alignment(back=progress.cursor - start)
     level = level_of(window.samples.between(alignment.position, receiver.position))
-    varied = repetition(window.told, len(plan.constellation))[1] < MOST_REPETITION
+    varied = window.is_varied(len(plan.constellation))
     if level and varied and told >= max(min(progress.evidence, _longest_review(stream)) * ENOUGH, BLOCK // 4):
-        stream.receiver = choose(plan, window, alignment._replace(level=level), receiver)
+        alignment = with_tone(plan, window, alignment._replace(level=level))
+        stream.receiver = choose(plan, window, alignment, receiver)
+        if plan.adapt == ALWAYS and receiver.predicted_errors > SLIPPERY:
+            stream.receiver = anchored(stream.receiver, window, alignment)
         progress.evidence, progress.reviewed_noise = told, max(receiver.noise, stream.receiver.noise)
     if progress.cursor >= progress.review_at:
         growth = 2 if age < YOUNG and not receiver.streak else 4

@@ -48,11 +48,13 @@ class Tape:
 
     def drop_before(self, position: int) -> None:
         if position > self.start:
-            self.start = min(position, self.stop)
+            if position > self.stop:
+                self._origin = self.stop = position
+            self.start = position
             if len(self._memory) > 2 * (self.stop - self.start) + 4 * SPARE:
                 self._move(len(self) + SPARE)
 
     def _move(self, capacity: int) -> None:
         memory = np.empty(capacity, self._memory.dtype)
-        memory[: len(self)] = self.values
+        memory[: self.stop - self.start] = self._memory[self.start - self._origin : self.stop - self._origin]
         self._memory, self._origin = memory, self.start

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unsmear._kernels.job import DECISIONS_FAIL, LABELS_DISAGREE, LIVE, SIGNAL_GONE, STREAK_ENDED, Job
+from unsmear._kernels.job import DECISIONS_FAIL, FORM_CHANGED, LABELS_DISAGREE, LIVE, SIGNAL_GONE, STREAK_ENDED, Job
 from unsmear._kernels.sizes import BLOCK
 from unsmear._kernels.traffic import SHORTEST_STREAK
 from unsmear._receiver.receiver import LABEL_PADDING, Receiver
@@ -11,7 +11,7 @@ from unsmear._stream.core import LOOK_BACK, Stream
 from unsmear._stream.segments import Segment
 from unsmear.constellation import UNKNOWN
 
-SUSPECT_LABELS = 32  # a streak of pilots this short came wholly after the change that it revealed
+SUSPECT_LABELS = 64  # a streak of pilots this short came wholly after the change that it revealed
 LOSSES = {
     LABELS_DISAGREE: "labels disagree",
     DECISIONS_FAIL: "decisions fail",
@@ -47,7 +47,7 @@ def track(stream: Stream, receiver: Receiver) -> bool:
     elif why == STREAK_ENDED:
         reviewing.after_streak(stream, receiver)
     elif progress.cursor < stop:
-        return False
+        return why == FORM_CHANGED
     elif interrupted:  # the labels that follow will settle rotation and delay
         stream.seal(progress.cursor + 1)
         stream.start_acquiring(receiver.position, "few labels", progress.cursor, may_recall=True)
@@ -67,12 +67,13 @@ def _lose_lock(stream: Stream, receiver: Receiver, why: int) -> None:
         stream.start_burst(receiver.position - max(back, 0) * period)
         return
     streak = receiver.streak
-    disproved = (
-        why == LABELS_DISAGREE
-        and progress.trained - progress.trained_at_lock <= max(streak, SHORTEST_STREAK) + SHORTEST_STREAK
-    )
-    progress.false_starts = progress.false_starts + 1 if disproved and streak <= SUSPECT_LABELS else 0
-    since = progress.cursor - (streak if streak <= SUSPECT_LABELS else SUSPECT_LABELS // 2)
+    in_training = streak > SUSPECT_LABELS
+    soon = 2 * SUSPECT_LABELS if in_training else max(streak, SHORTEST_STREAK) + SHORTEST_STREAK
+    disproved = why == LABELS_DISAGREE and progress.trained - progress.trained_at_lock <= soon
+    progress.false_starts = progress.false_starts + 1 if disproved else 0
+    hasty = in_training and progress.false_starts < 2  # training goes on, so that costs nothing
+    since = progress.cursor - (SUSPECT_LABELS // 4 if hasty else min(streak, SUSPECT_LABELS))
     stream.start_acquiring(receiver.position, LOSSES[why], since, may_recall=why != LABELS_DISAGREE)
-    if streak > SUSPECT_LABELS:  # training goes on, so a hasty start costs nothing
+    progress.may_coast = receiver.is_wavering
+    if hasty:
         stream.plan_attempt()

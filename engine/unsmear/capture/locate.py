@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -153,7 +154,11 @@ class Locator:
     def _checked(self, place: Place) -> Place:
         """With the mean strength of its own template and of later ones. If it is periodic, a later one places it."""
         strengths, ambiguous = [place.strength], self._is_periodic(place.sent)
-        for distance in (check * self.template for check in CHECKS):
+        distances = [check * self.template for check in CHECKS]
+        to_last = place.sent.length - place.sent.offset - self.template
+        if ambiguous and 0 < to_last < distances[-1]:  # only its last few symbols, a sync word, may break the pattern
+            distances = sorted({*distances, to_last})
+        for distance in distances:
             later, position = place.sent.shifted(distance), place.position + distance * self.rate
             if position + self.template * self.rate <= self.capture.length and UNKNOWN not in self._labels(later):
                 match = self.near(later, position, distance)
@@ -162,10 +167,10 @@ class Locator:
                     place, ambiguous = place._replace(position=match.position - distance * self.rate), False
         return place._replace(strength=float(np.mean(strengths)), confirmed=min(strengths) > 0)
 
-    def _is_periodic(self, sent: Sent) -> bool:
-        """Whether the template would match as well a few symbols off, as a clock pattern does."""
+    def _is_periodic(self, sent: Sent, longest: int = SLACK) -> bool:
+        """Whether the template would match as well some symbols off, as a clock pattern does."""
         labels = self._labels(sent)
-        periods = range(1, min(SLACK, len(labels) // 2) + 1)
+        periods = range(1, min(longest, len(labels) // 2) + 1)
         return any(np.array_equal(labels[period:], labels[:-period]) for period in periods)
 
     def _labels(self, sent: Sent) -> np.ndarray:
@@ -181,9 +186,17 @@ class Locator:
             return
         values = np.where(known, self.unit[labels * known], 0)[: np.flatnonzero(known)[-1] + 1]
         first = max(0, math.floor(start - SLACK * self.rate))
-        samples = self.capture.read(first, math.ceil(start + span + (len(values) + SLACK) * self.rate))
+        overlap = len(values) / 2 * self.rate
+        samples = self.capture.read(first, math.ceil(start + span + overlap + (len(values) + SLACK) * self.rate))
         # Further on, a match would be of the first few values only.
-        last = min(start + span + self.rate, self.capture.length - len(values) / 2 * self.rate)
-        for match in find_training(samples, values, self.rate) if len(samples) else ():
+        last = min(start + span + self.rate, self.capture.length - overlap)
+        matches = find_training(samples, values, self.rate) if len(samples) else []
+        if len(matches) > 1 and not self._is_periodic(sent, TEMPLATE):
+            # 1010… and a sync word match nearly as well a few symbols off, but only one such place can be true.
+            positions, strengths = np.array([(match.position, match.strength) for match in matches]).T
+            lows, highs = positions.searchsorted([positions - overlap, positions + overlap])
+            strongest = [strengths[low:high].max() for low, high in zip(lows, highs, strict=True)]
+            matches = list(compress(matches, strengths == strongest))
+        for match in matches:
             if first + match.position <= last:
                 yield Place(sent, first + match.position, match.strength)

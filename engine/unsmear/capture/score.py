@@ -1,6 +1,5 @@
 """True error rates and information rate, on sent symbols that the equalizer was not told."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -85,6 +84,8 @@ class Score:
             bits = self.constellation.bits
             bit_errors = int(np.sum(pairs * (bits[:, None] != bits).sum(axis=2)))
             ber = bit_errors / count / bits.shape[1]
+        shares = (sent := pairs.sum(axis=1))[sent > 0] / count
+        entropy = float(-shares @ np.log2(shares))
         return {
             "scored": count,
             "scored_unlocked": self._unlocked,
@@ -94,7 +95,7 @@ class Score:
             "ser": errors / count,
             "bit_errors": bit_errors,
             "ber": ber,
-            "information_rate": max(0.0, math.log2(len(self.constellation)) + self._log_posterior / count),
+            "information_rate": max(0.0, entropy + self._log_posterior / count),
             **({} if self.trained else {"rotation_degrees": self.degrees, "shift": self.shift}),
         }
 

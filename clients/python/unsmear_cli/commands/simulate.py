@@ -23,6 +23,7 @@ from unsmear_cli.terminal import tabulate, tell
 RECORDER = "unsmear simulate"
 LINK_OPTIONS = {
     "constellation": "a name, or points such as -3,-1,1,3",
+    "prior": "each point's probability, such as 0.6,0.25,0.1,0.05",
     "samples_per_symbol": "may be fractional",
     "snr_db": "signal over noise on each sample",
     "taps": "echo gains, such as 1,0.4+0.3j",
@@ -39,6 +40,13 @@ LINK_OPTIONS = {
     "change_at": "the symbol at which the taps change",
     "changed_taps": "the taps after that (default: their negatives)",
     "change_over": "symbols that the change takes",
+    "impulse_share": "the share of samples on which the noise is stronger",
+    "impulse_db": "how much stronger (default: 20)",
+    "noise_burst_at": "the symbols at which bursts of noise start, such as 5000,12000",
+    "noise_burst_length": "in symbols (default: 100)",
+    "noise_burst_db": "a burst over the signal (default: 10)",
+    "tone_frequency": "of an interfering tone, in cycles a symbol",
+    "tone_db": "the tone over the signal (default: 0)",
     "gain": "applied last",
     "dc": "added last",
 }
@@ -65,7 +73,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace files that this command did not write")
     group = parser.add_argument_group("link (each replaces the preset's value)")
     for name, meaning in LINK_OPTIONS.items():
-        is_number = inspect.signature(simulate.link).parameters[name].annotation in (float, int, int | None)
+        is_number = inspect.signature(simulate.link).parameters[name].annotation in (
+            float,
+            int,
+            int | None,
+            float | None,
+        )
         kind = float if is_number else str if name == "pulse" else setting
         group.add_argument(flag(name), type=kind, metavar="VALUE", help=meaning)
 
@@ -82,6 +95,8 @@ def run(args: argparse.Namespace) -> int:
     if not args.force and not _is_simulated(meta) and (existing := [path for path in paths if path.exists()]):
         raise InputError(f"{existing[0]} exists and is not a simulation: choose another name, or add --force")
 
+    if args.pattern and args.prior is not None:
+        raise InputError("--prior draws random symbols, so it cannot go with --pattern")
     settings = _link_settings(args)
     config = Config.model_validate(settings, extra="ignore")
     constellation = config.build_constellation()

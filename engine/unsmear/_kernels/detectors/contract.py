@@ -2,83 +2,139 @@
 
 In: `scratch.observed`, which has the filtered samples, and `rx.log_prior`. A span's labels are there too, but no
 symbol's result may depend on its own or a later one.
-Out: `scratch.detected`, which has log likelihoods with the prior added and a path to learn from, and a `Reading` that
+Out: `scratch.detected`, which has log likelihoods with the prior added and what to learn from, and a `Reading` that
 says how to take them. The decisions are left in the planes, and their errors in the lesson.
 """
 
-from typing import NamedTuple
+import math
 
-from unsmear._kernels import regression
-from unsmear._kernels.detectors import network, patterns, slicer, trellis
-from unsmear._kernels.detectors.records import BITS, NETWORK, TRELLIS
+from unsmear._kernels import noise, prior, regression, traffic
+from unsmear._kernels.detectors import bend, network, patterns, slicer, trellis
+from unsmear._kernels.detectors.records import BITS, NETWORK, SLICER, TRELLIS, Licence, Reading
 from unsmear._kernels.job import Span
 from unsmear._kernels.records import ReceiverData
-from unsmear._kernels.sizes import PLANE, ROW, Floats
+from unsmear._kernels.sizes import BLOCK, PLANE, ROW, Floats
 from unsmear._kernels.vector.jit import Record, inline, kernel
-from unsmear._kernels.vector.maths import LOG2E
-from unsmear._kernels.vector.simd import LANES, load, store, where
+from unsmear._kernels.vector.maths import exp2, log2
+from unsmear._kernels.vector.simd import LANES, any_lane, full, load, maximum, store, where
 
-# Cells of noise above which a model's own decisions would mislead it. A drawn path is unbiased if the trellis is whole.
-SLICER_TRUST, REDUCED_TRELLIS_TRUST, FULL_TRELLIS_TRUST = 1.35, 1.0, 1.6
-YOUNG_TRUST, YOUNG_ROWS = 3.0, 48  # with so few rows for each weight, there is more to gain than to lose
-MOST_OWN_ERRORS = 0.12  # long bursts of errors bias even a drawn path, and the noise alone does not show them
+HEAVY_TAIL = 0.5  # of the core's power
 
 
-class Licence(NamedTuple):
-    """What a detector that learns as it goes may learn from."""
-
-    labels: bool
-    decisions: bool
-    wildest: float  # the squared distance beyond which a label is not believed
-
-
-class Reading(NamedTuple):
-    """A point's log2 odds are `precision` times its row of the table or, without one, its `closeness`."""
-
-    precision: float
-    gain: float  # by which the filter shrank the soft values, and which has been undone
-    tabled: bool
+@inline
+def prepare(rx: ReceiverData, in_contest: bool) -> bool:
+    """Settle the form of the next step's output. Returns whether it has a table."""
+    state = rx.state.detector
+    noise.settle_tail(rx)
+    # Softened posteriors would magnify a slight tail, and hide which model has the better core.
+    with_tail = noise.has_tail(rx, HEAVY_TAIL * in_contest)
+    if with_tail and not state.with_tail:  # the tail now accounts for what had been put down to overconfidence
+        rx.state.calibration.log_sharpness = rx.state.calibration.best_log_sharpness = 0.0
+    state.with_tail = with_tail
+    state.weighs = slicer.needs_table(rx)
+    state.tabled = rx.shape.detector.tabled or state.weighs > 0
+    return bool(state.tabled)
 
 
 @kernel
 def explain(rx: ReceiverData, symbols: Floats, span: Span, scratch: Record) -> None:
     """The lesson's errors, if these symbols were sent."""
+    for t in range(span.start, span.stop, LANES):
+        store(scratch.lesson.explained, t, load(symbols, t))
     regression.place_symbols(rx, symbols, span, scratch)
     regression.find_errors(rx, span, scratch)
-    if rx.shape.detector.patterns:
+    if rx.shape.detector.bent:
+        bend.explain(rx, span, scratch)
+    if rx.shape.detector.uneven:
         patterns.explain(rx, symbols, span.stop, False, scratch)
 
 
 @inline
-def _fill_soft(rx: ReceiverData, span: Span, gain: float, weighs_gaps: bool, scratch: Record) -> None:
+def _describe(rx: ReceiverData, span: Span, reading: Reading, knows_tail: bool, scratch: Record) -> None:
+    """From the decisions and their errors: soft values, weights, and the fit of each symbol's samples."""
+    detected, mean, is_trellis = scratch.detected, rx.state.source.mean, rx.shape.detector.kind == TRELLIS
+    precision, spread, tail = noise.precision(rx, reading.noise), noise.precision(rx, reading.power), noise.tail_of(rx)
+    constant = -rx.shape.dims / 2 * math.log2(reading.noise) - rx.alphabet.log_count
     for t in range(span.start, span.stop, LANES):
-        trust = load(scratch.observed.trust, t)
-        store(scratch.detected.weight, t, where(trust > 0.0, 1.0, 0.0) if weighs_gaps else trust)
-        for d in range(2):
-            output = load(scratch.planes, rx.shape.symbols + d * PLANE + t) - load(scratch.lesson.error, d * ROW + t)
-            store(scratch.detected.soft, d * ROW + t, output * (1 / gain))
+        point_re, point_im = (
+            load(scratch.planes, rx.shape.symbols + t),
+            load(scratch.planes, rx.shape.symbols + PLANE + t),
+        )
+        re, im = load(scratch.lesson.error, t), load(scratch.lesson.error, ROW + t)
+        store(detected.error, t, re)
+        store(detected.error, ROW + t, im)
+        re, im = (point_re - re - mean[0]) * (1 / reading.gain), (point_im - im - mean[1]) * (1 / reading.gain)
+        power, re, im = re * re + im * im, re + mean[0], im + mean[1]
+        store(detected.soft, t, re)
+        store(detected.soft, ROW + t, im)
+        residual = (re - point_re) * (re - point_re) + (im - point_im) * (im - point_im)
+        if rx.shape.generative:
+            re, im = load(scratch.observed.filtered, t), load(scratch.observed.filtered, ROW + t)
+            power = re * re + im * im
+        cost, weight = residual * precision, load(scratch.observed.trust, t)
+        fit = constant - cost
+        if is_trellis:  # it has weighed its gaps already
+            fit, weight = constant + load(detected.fit, t), where(weight > 0.0, 1.0, 0.0)
+            if not rx.shape.generative:
+                fit -= power * spread  # it divided by the Gaussian density of these samples
+        if not knows_tail and any_lane(cost > tail.entry / 2):
+            weight *= where(cost > tail.entry / 2, noise.error_weight(cost, noise.tail_chance(cost, tail), tail), 1.0)
+        store(detected.fit, t, fit)
+        store(detected.power, t, power)
+        store(detected.residual, t, residual)
+        store(detected.weight, t, where(regression.is_foreign(rx, t, scratch), 0.0, weight))
+
+
+@kernel
+def _hedge(rx: ReceiverData, span: Span, risk: float, scratch: Record) -> None:
+    """Mix the table's posteriors with this much of a flat one."""
+    table, count = scratch.detected.table, rx.alphabet.count
+    for t in range(span.start, span.stop, LANES):
+        best, mass = full(-1e30), full(0.0)
+        for m in range(count):
+            best = maximum(load(table, m * BLOCK + t), best)
+        for m in range(count):
+            chance = exp2(load(table, m * BLOCK + t) - best)
+            store(table, m * BLOCK + t, chance)
+            mass += chance
+        for m in range(count):
+            store(table, m * BLOCK + t, log2(load(table, m * BLOCK + t) + mass * (risk / count)))
 
 
 @inline
 def detect(rx: ReceiverData, span: Span, index: int, licence: Licence, scratch: Record) -> Reading:
     """`index` is that of the step's first symbol in its burst."""
-    shape, detector, noise = rx.shape, rx.shape.detector, rx.state.noise.power
-    gain = 1.0 if shape.generative else slicer.filter_gain(noise)
-    precision, skewed = shape.dims / 2 * LOG2E * gain / noise, slicer.has_prior(rx)
-    if detector.kind == TRELLIS:
-        trellis.detect(rx, span, index, scratch)
+    kind, gain, variance = rx.shape.detector.kind, regression.gain(rx), prior.variance(rx.state.source)
+    soft_noise = rx.state.noise.power / gain
+    power = soft_noise + variance * (regression.symbol_power(rx) if rx.shape.generative else 1.0)
+    tabled = rx.state.detector.tabled > 0
+    soft = trellis.is_blurred(rx) if kind == TRELLIS else rx.state.detector.weighs > 0
+    teaches = not (soft and kind == TRELLIS)
+    precision = 1.0 if tabled else noise.precision(rx, soft_noise)
+    reading = Reading(precision, gain, soft_noise, power, tabled, soft, teaches)
+    if kind == TRELLIS:
+        trellis.detect(rx, span, index, soft, scratch)
+        if soft:
+            explain(rx, scratch.detected.path, span, scratch)
+            for t in range(0, 2 * ROW, LANES):
+                store(scratch.detected.drawn_error, t, load(scratch.lesson.error, t))
         explain(rx, scratch.detected.decided, span, scratch)
     else:
-        slicer.detect(rx, span, precision, skewed, scratch)
-    _fill_soft(rx, span, gain, detector.kind == TRELLIS, scratch)
-    if detector.kind == NETWORK:  # the slicer is its guide, and the regression goes on learning from that
-        network.follow_guide(rx, span.stop, licence.labels, licence.decisions, licence.wildest, scratch)
-        network.run(rx, span.stop, scratch)
-        precision, gain = detector.outputs / 2 * LOG2E / rx.state.detector.head_noise.power, 1.0
-    if skewed and detector.kind != TRELLIS:
-        slicer.add_prior(rx, span, precision, scratch)
-    tabled = detector.tabled or skewed
-    return Reading(1.0 if tabled else precision, gain, tabled)
+        slicer.decide(rx, span, reading, scratch)
+    _describe(rx, span, reading, rx.state.detector.with_tail > 0, scratch)
+    if soft and kind == TRELLIS:
+        trellis.soften_errors(rx, span.stop, scratch)
+    elif soft:
+        slicer.weigh(rx, span, reading, index, licence.draws, scratch)
+    if kind == SLICER and rx.shape.feedback and (index + span.start) % slicer.REVIEW < span.stop - span.start:
+        slicer.find_propagation(rx, soft_noise)
+    if kind == NETWORK:  # the slicer is its guide, and the regression goes on learning from that
+        precision = network.detect(rx, span, reading, licence, scratch)
+        reading = Reading(precision, gain, soft_noise, power, tabled, soft, teaches)
+    risk = traffic.risk_of_drift(rx)
+    if tabled and risk > 0:
+        _hedge(rx, span, risk, scratch)
+    return reading
 
 
 @inline
@@ -90,28 +146,16 @@ def restart(state: Record) -> None:
 @inline
 def learn(rx: ReceiverData, span: Span, scratch: Record) -> None:
     """Whenever the regression has learned a lesson."""
-    if rx.shape.detector.patterns and rx.state.noise.count > 0:
+    if rx.shape.detector.bent and rx.state.noise.count > 0:
+        bend.learn(rx, span, scratch)
+    if rx.shape.detector.uneven and rx.state.noise.count > 0:
         patterns.explain(rx, scratch.lesson.symbol, span.stop, True, scratch)
         if not rx.shape.generative:
-            patterns.keep_scale(rx)
+            patterns.keep_scale(rx, scratch)
 
 
 @inline
 def learn_from_labels(rx: ReceiverData, count: int, scratch: Record) -> None:
     """After a step whose labels were predicted, and are believed."""
     if rx.shape.detector.kind == NETWORK and rx.shape.detector.head < BITS:
-        network.learn_head_noise(rx, count, scratch)
-
-
-@inline
-def trusts_itself(rx: ReceiverData, error_rate: float) -> bool:
-    """Whether the path is good enough to learn from. If not, the model holds what the labels taught."""
-    shape, proven = rx.shape, rx.state.lock.proven_noise
-    if shape.detector.kind == TRELLIS:
-        cells = FULL_TRELLIS_TRUST if patterns.by_state(rx.alphabet) else REDUCED_TRELLIS_TRUST
-        if rx.newton.counts[0].seen * shape.dims < YOUNG_ROWS * shape.size:
-            cells = YOUNG_TRUST
-        elif error_rate > MOST_OWN_ERRORS:
-            return False
-        return bool(min(proven, rx.state.noise.power) < cells * shape.cell)
-    return bool(proven < SLICER_TRUST * shape.cell)
+        network.learn_blend(rx, count, scratch)

@@ -41,7 +41,7 @@ class Detector:
 
     @staticmethod
     def can_run(structure: "Structure", constellation: Constellation, model: Any) -> bool:
-        return not (structure.generative or structure.patterns)
+        return not (structure.generative or structure.patterns or structure.bent)
 
     @property
     def has_filter_output(self) -> bool:
@@ -49,7 +49,7 @@ class Detector:
         return True
 
     def record(self) -> Record:
-        return new_record(DETECTOR, kind=records.SLICER, decides_hard=True)
+        return new_record(DETECTOR, kind=records.SLICER)
 
     def starting_record(self) -> Record:
         """While the regression learns the symbols that found the lock."""
@@ -85,14 +85,19 @@ class TrellisDetector(Detector):
     @staticmethod
     def can_run(structure: "Structure", constellation: Constellation, model: Any) -> bool:
         compiled = structure.states in (records.FEW_STATES, records.MAX_STATES)
-        return compiled and structure.states * len(constellation) <= records.MAX_BRANCHES
+        bendable = structure.generative and not structure.patterns
+        return (
+            compiled
+            and (bendable or not structure.bent)
+            and structure.states * len(constellation) <= records.MAX_BRANCHES
+        )
 
     @property
     def has_filter_output(self) -> bool:
         return not self.structure.generative
 
     def record(self) -> Record:
-        sizes = {"states": self.structure.states, "patterns": self.structure.patterns}
+        sizes = {"states": self.structure.states, "uneven": self.structure.patterns, "bent": self.structure.bent}
         return new_record(DETECTOR, kind=records.TRELLIS, look_ahead=self.look_ahead, tabled=True, **sizes)
 
     def fields(self) -> dict[str, Field]:
@@ -164,6 +169,7 @@ class NetworkDetector(Detector):
         neighbours = 2 * parts * (1 - count ** (-1 / parts))  # on a grid
         errors = neighbours / 2 * math.erfc(self.constellation.spacing / math.sqrt(8 * variance))
         rx.state["calibration"]["proven_errors"] = min(errors, 1)
+        rx.state["calibration"]["proven_noise"] = noise
         head_noise = rx.state["detector"]["head_noise"]
         head_noise["power"], head_noise["count"] = variance * parts, 0
 

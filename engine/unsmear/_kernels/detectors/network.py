@@ -6,18 +6,15 @@ the layer under the head is a constant 1, for the bias.
 
 import numpy as np
 
-from unsmear._kernels import newton
-from unsmear._kernels.detectors.records import BITS, SATURATING, SOFTMAX
-from unsmear._kernels.detectors.slicer import likeliest
+from unsmear._kernels import newton, noise, prior
+from unsmear._kernels.detectors.records import BITS, SATURATING, SOFTMAX, Licence, Reading
+from unsmear._kernels.detectors.slicer import decide_from_table, likeliest
+from unsmear._kernels.job import Span
+from unsmear._kernels.posteriors import closeness
 from unsmear._kernels.records import ReceiverData
-from unsmear._kernels.regression import update_noise
-from unsmear._kernels.sizes import (
-    BLOCK,
-    PLANE,
-    ROW,
-)
+from unsmear._kernels.sizes import BLOCK, PLANE, ROW
 from unsmear._kernels.vector.jit import Record, inline, kernel
-from unsmear._kernels.vector.maths import LOG2E, exp2, look_up, tanh
+from unsmear._kernels.vector.maths import LOG2E, clamp, exp2, look_up, tanh
 from unsmear._kernels.vector.simd import (
     LANES,
     Vector,
@@ -40,6 +37,9 @@ MAX_MISS = 4.0  # bounds a Gaussian head's update, so that a large step cannot o
 MAX_GUIDE = 8.0
 OWN_PACE = 0.1  # the step on its own decisions, over the step on labels
 MOST_OWN_ERRORS = 0.1  # the error rate above which they would mislead it
+WILD_LABEL = 20.0  # times the noise: the label is wrong, or the channel has changed
+RARE_PACE = 4.0  # the most by which a rare symbol's step grows
+BLEND_INFORMATION = (4.0, 2000.0)
 HEAD_NOISE_MEMORY = 1024.0  # symbols; a network's noise changes as it learns
 
 
@@ -107,7 +107,7 @@ def _newton_step(rx: ReceiverData, count: int, rows: float, scratch: Record) -> 
         store(curvatures, 0, where(inside, load(curvatures, 0, zero), 0.0))
         units = work.unit_rows
         newton.correlate(net.newton, size, units, 0, 1, (misses, zero), scratch.newton)
-        newton.observe(net.newton, output, units, 1, curvatures, rows, NEWTON_MEMORY, scratch.newton)
+        newton.observe(net.newton, output, units, 1, curvatures, rows, rows, NEWTON_MEMORY, scratch.newton)
         newton.solve(net.newton, output, scratch.newton)
         for row in range(output % outputs, min(output + 1, outputs)):
             for j in range(0, padded, LANES):
@@ -133,9 +133,6 @@ def _gather_evidence(rx: ReceiverData, count: int, scratch: Record) -> None:
             for m in range(shape.outputs):
                 store(scratch.detected.table, m * BLOCK + t, load(work.logit_rows, m * BLOCK + t) * LOG2E)
             store(scratch.detected.table, shape.outputs * BLOCK + t, 0.0)
-        else:
-            store(scratch.detected.soft, t, load(work.logit_rows, t))
-            store(scratch.detected.soft, ROW + t, load(work.logit_rows, BLOCK + t) if shape.outputs == 2 else full(0.0))
 
 
 @kernel
@@ -237,12 +234,13 @@ def run(rx: ReceiverData, count: int, scratch: Record) -> None:
 
 
 @inline
-def follow_guide(
-    rx: ReceiverData, count: int, from_labels: bool, from_decisions: bool, wildest: float, scratch: Record
-) -> None:
-    """Take the slicer's soft values as an input, and set the pace at which to learn from each symbol."""
+def _follow_guide(rx: ReceiverData, count: int, licence: Licence, scratch: Record) -> None:
+    """Take the slicer's soft values as an input, and set the pace at which to learn from each symbol.
+
+    A rare symbol counts for more, so that the network learns likelihoods, to which any prior can be added.
+    """
     alphabet, guide = rx.alphabet, rx.shape.front_end.places.guide
-    alone = from_decisions and rx.state.calibration.proven_errors < MOST_OWN_ERRORS
+    alone = licence.decisions and rx.state.calibration.proven_errors < MOST_OWN_ERRORS
     for t in range(0, count, LANES):
         label, miss = load(scratch.observed.label, t), full(0.0)
         for d in range(2):
@@ -250,19 +248,104 @@ def follow_guide(
             store(scratch.planes, guide + d * PLANE + t, minimum(maximum(output, -MAX_GUIDE), MAX_GUIDE))
             output -= look_up(alphabet.points[d], alphabet.count, label)
             miss += output * output
-        believable = where(label < alphabet.count, miss, 1e30) < wildest
-        pace = where(label < UNKNOWN, where(believable, 1.0 * from_labels, 0.0), OWN_PACE * alone)
-        store(scratch.network.paces, t, where(load(scratch.observed.trust, t) > 0.5, pace, 0.0))
+        believable = where(label < alphabet.count, miss, 1e30) < WILD_LABEL * licence.label_noise
+        pace = where(label < UNKNOWN, where(believable, 1.0 * licence.labels, 0.0), OWN_PACE * alone)
+        if prior.is_skewed(rx):
+            symbol = where(label < alphabet.count, label, load(scratch.detected.decided, t))
+            pace *= minimum(exp2(0.0 - look_up(rx.counts[prior.LEARNED], alphabet.count, symbol)), RARE_PACE)
+        store(scratch.network.paces, t, where(load(scratch.detected.weight, t) > 0.5, pace, 0.0))
+
+
+@inline
+def _blend(rx: ReceiverData, count: int, scratch: Record) -> None:
+    """Squared error bends an output towards the points. With enough of the guide in it, its noise is Gaussian again."""
+    detected, share, guide = scratch.detected, rx.state.detector.blend.share, rx.shape.front_end.places.guide
+    for t in range(0, count, LANES):
+        for d in range(2):
+            output = full(0.0)
+            if d < rx.shape.detector.outputs:
+                output = load(scratch.network.logit_rows, d * BLOCK + t)
+                output += (load(scratch.planes, guide + d * PLANE + t) - output) * share
+            store(detected.soft, d * ROW + t, output)
+        store(detected.decided, t, likeliest(rx, load(detected.soft, t), load(detected.soft, ROW + t), 0.0)[0])
+
+
+@inline
+def _head_precision(rx: ReceiverData) -> float:
+    return float(rx.shape.detector.outputs / 2 * LOG2E / rx.state.detector.head_noise.power)
+
+
+@inline
+def _complete_table(rx: ReceiverData, count: int, reading: Reading, scratch: Record) -> None:
+    """Add the prior, and the noise's tail around the guide: a network sees too few impulses to learn them."""
+    detected, points, guide = scratch.detected, rx.alphabet.points, rx.shape.front_end.places.guide
+    precision, tail, has_tail = noise.precision(rx, reading.noise), noise.tail_of(rx), rx.state.detector.with_tail > 0
+    for t in range(0, count, LANES):
+        re, im, best = load(detected.soft, t), load(detected.soft, ROW + t), full(-1e30)
+        for m in range(rx.alphabet.count):
+            if rx.shape.detector.head < BITS:
+                store(detected.table, m * BLOCK + t, closeness(points, m, re, im) * _head_precision(rx))
+            best = maximum(load(detected.table, m * BLOCK + t), best)
+        re, im = load(scratch.planes, guide + t), load(scratch.planes, guide + PLANE + t)
+        for m in range(rx.alphabet.count):
+            cost = best - load(detected.table, m * BLOCK + t)
+            if has_tail:
+                wide = tail.entry - closeness(points, m, re, im) * (precision * tail.ratio)
+                cost = noise.either(cost + load(detected.residual, t) * precision, wide)
+            store(detected.table, m * BLOCK + t, rx.log_prior[m] - cost)
 
 
 @kernel
-def learn_head_noise(rx: ReceiverData, count: int, scratch: Record) -> None:
-    """Only labels count: a network can pull its output onto its own decisions."""
-    rows, squared_error = 0.0, 0.0
-    for t in range(count):
-        if scratch.observed.label[t] < rx.alphabet.count and scratch.observed.trust[t] > 0.5:
-            rows += 1
-            for d in range(2):
-                squared_error += (scratch.detected.soft[d, t] - scratch.planes[rx.shape.symbols + d * PLANE + t]) ** 2
-    if rows:
-        update_noise(rx.state.detector.head_noise, squared_error, rows, HEAD_NOISE_MEMORY, True)
+def detect(rx: ReceiverData, span: Span, reading: Reading, licence: Licence, scratch: Record) -> float:
+    """For a whole step that the slicer has decided. Returns the precision of a `Reading`."""
+    is_gaussian = rx.shape.detector.head < BITS
+    _follow_guide(rx, span.stop, licence, scratch)
+    run(rx, span.stop, scratch)
+    if is_gaussian:
+        _blend(rx, span.stop, scratch)
+    if not reading.tabled:
+        return _head_precision(rx)
+    if is_gaussian or prior.is_skewed(rx) or rx.state.detector.with_tail > 0:
+        _complete_table(rx, span.stop, reading, scratch)
+        decide_from_table(rx, span, scratch)
+    return 1.0
+
+
+@kernel
+def learn_blend(rx: ReceiverData, count: int, scratch: Record) -> None:
+    """A Gaussian head's noise, and a Newton step on the labels' likelihood in the guide's share.
+
+    Only labels count: a network can pull its output onto its own decisions.
+    """
+    detected, points, blend, guide = (
+        scratch.detected,
+        rx.alphabet.points,
+        rx.state.detector.blend,
+        rx.shape.front_end.places.guide,
+    )
+    rows, squared_error, slope, information, precision = full(0.0), full(0.0), full(0.0), full(0.0), _head_precision(rx)
+    for t in range(0, count, LANES):
+        label = where(lane_numbers(0.0) < count - t, load(scratch.observed.label, t), UNKNOWN)
+        used = where(load(scratch.network.paces, t) > 0.0, label, UNKNOWN) < rx.alphabet.count
+        re, im, mass, mean_re, mean_im = (
+            load(detected.soft, t),
+            load(detected.soft, ROW + t),
+            full(0.0),
+            full(0.0),
+            full(0.0),
+        )
+        for m in range(rx.alphabet.count):
+            chance = exp2(closeness(points, m, re, im) * precision + rx.log_prior[m])
+            mass, mean_re, mean_im = mass + chance, mean_re + chance * points[0, m], mean_im + chance * points[1, m]
+        score = full(0.0)
+        for d in range(rx.shape.detector.outputs):
+            value, mean = look_up(points[d], rx.alphabet.count, label), (mean_im if d else mean_re) / mass
+            towards = load(scratch.planes, guide + d * PLANE + t) - load(scratch.network.logit_rows, d * BLOCK + t)
+            miss = value - load(detected.soft, d * ROW + t)
+            score += where(used, (value - mean) * towards * (2 * precision / LOG2E), 0.0)
+            squared_error += where(used, miss * miss, 0.0)
+        rows, slope, information = rows + where(used, 1.0, 0.0), slope + score, information + score * score
+    if total(rows):
+        blend.information = clamp(blend.information + total(information), BLEND_INFORMATION[0], BLEND_INFORMATION[1])
+        blend.share = clamp(blend.share + total(slope) / blend.information, 0.0, 1.0)
+        noise.update(rx.state.detector.head_noise, total(squared_error), total(rows), HEAD_NOISE_MEMORY, True)

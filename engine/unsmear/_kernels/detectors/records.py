@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear._kernels.newton import NEWTON_TYPE, Newton
-from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, MAX_UNITS, Floats, floats, record
+from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, MAX_UNITS, ROW, Floats, floats, record
 from unsmear._kernels.vector.handle import array_type, tuple_type
 from unsmear._kernels.vector.simd import LANES, TAG_BITS
 from unsmear.constellation import MAX_POINTS
@@ -22,13 +22,13 @@ MAX_CLASSES = 4
 DETECTOR = record(
     # Traits, which say how to take a detector's output.
     look_ahead="i8",  # symbols
-    tabled="?",  # it gives each point's likelihood, and not only a soft value with Gaussian noise
-    decides_hard="?",  # what it offers to learn from hides part of the noise
+    tabled="?",  # it always gives each point's likelihood, and not only a soft value with Gaussian noise
     self_taught="?",  # its sharpness is learned like its weights, and does not follow from the regression's noise
+    uneven="?",  # it expects more noise of some symbols than of others, and gives the lesson's `spread`
     # The rest is the detectors' own.
     kind="i8",
     states="i8",
-    patterns="?",
+    bent="?",
     head="i8",
     hidden="i8",
     outputs="i8",
@@ -39,9 +39,38 @@ DETECTOR = record(
 )
 DETECTOR_STATE = record(
     primed="f8",  # 1 if the survivors are up to date
+    tabled="f8",  # 1 while it gives a table
+    with_tail="f8",  # 1 while that allows for the noise's tail
+    weighs="f8",  # 1 while the slicer makes one
+    last_doubt="f8",  # the chance that the symbol last fed back was wrong
+    propagation="f8",  # the chance that a wrong one spoils the next
+    bend=record(square="f8", cube=("f8", (2,)), square_power="f8", cube_power="f8"),
     since_update="f8",
+    blend=record(share="f8", information="f8"),  # of the guide in a Gaussian head's soft value
     head_noise=record(power="f8", count="f8"),
 )
+
+
+class Licence(NamedTuple):
+    """What a detector may learn from, or offer to learn from."""
+
+    draws: bool  # its path may be drawn from its posteriors
+    labels: bool
+    decisions: bool
+    label_noise: float  # the squared error that labels may show
+
+
+class Reading(NamedTuple):
+    """A point's log2 odds are `precision` times its row of the table or, without one, its `closeness`."""
+
+    precision: float
+    gain: float  # by which the filter shrank the soft values, and which has been undone
+    noise: float  # the usual `residual`
+    power: float  # and the usual `power`
+    tabled: bool
+    soft: bool  # whether it gives the errors at each posterior's mean and at a draw, to learn from in the path's place
+    teaches: bool  # whether the weights may learn from its own symbols, and not only the loops
+
 
 TRELLIS_WORK = record(
     echo=floats(MAX_FEEDBACK + 4, 2, 2),
@@ -51,6 +80,9 @@ TRELLIS_WORK = record(
     pending=floats((MAX_FEEDBACK + 1) * 2 * MAX_STATES),
     alphas=floats((BLOCK + LAG + 1) * MAX_STATES),
     arrivals=floats((BLOCK + LAG) * MAX_STATES),
+    straight=floats(2, ROW),
+    totals=floats(BLOCK + LAG),
+    offsets=floats(BLOCK + LAG),
     winners=floats((BLOCK + LAG) * MAX_STATES),
     gammas=floats((BLOCK + LAG) * MAX_BRANCHES),
     joint=floats(MAX_POINTS, LANES, LANES),

@@ -7,15 +7,16 @@ sequence's posterior. The trellis never sees this step's labels.
 
 import numpy as np
 
+from unsmear._kernels import noise, prior
+from unsmear._kernels.detectors import bend
+from unsmear._kernels.detectors.draws import uniform
 from unsmear._kernels.detectors.patterns import VARIANCE, by_state, state_before
 from unsmear._kernels.detectors.records import FEW_STATES, MAX_STATES
 from unsmear._kernels.job import Span
 from unsmear._kernels.records import ReceiverData
-from unsmear._kernels.regression import symbol_features_end
-from unsmear._kernels.sizes import (
-    BLOCK,
-    PLANE,
-)
+from unsmear._kernels.regression import symbol_features_end, weighted_sum
+from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, PLANE, ROW
+from unsmear._kernels.traffic import error_rate
 from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.maths import LOG2E, exp2, log2, look_up
 from unsmear._kernels.vector.simd import (
@@ -48,6 +49,8 @@ from unsmear.constellation import UNKNOWN
 RANGE = 60.0  # bits that α, γ and β each span: their product just fits float32
 FLOOR = 2.0**-RANGE
 INEXACT_SHARE = 0.7  # of the posterior's departures from the best path
+BLURRED = 0.1  # the error rate from which its paths are more biased than telling
+MATURE_ROWS = 20.0  # for each weight
 USUAL_COST = 12.0  # bits; costs are measured from the least only when even that is higher
 LEAST_VARIANCE = 0.05  # of the mean
 
@@ -65,25 +68,25 @@ def _describe_branches(rx: ReceiverData, zero: Vector, work: Record) -> None:
         for d in range(shape.dims):
             part = int(feature.place[d] > rx.shape.symbols)
             echo[rx.shape.symbols + part * PLANE - feature.place[d], d, part] += rx.weights[i] * feature.sign[d]
-    half_dims = shape.dims / 2
+    half_dims, centre, spread = shape.dims / 2, rx.state.source.mean, LOG2E / prior.variance(rx.state.source)
     for m in range(alphabet.count):
         re, im = rx.levels[0, m], rx.levels[1, m]
         variance = full(1.0, zero)
         for d in range(2):
             mean = full(echo[0, d, 0] * re + echo[0, d, 1] * im, zero)
-            if shape.detector.patterns and by_state(alphabet):
+            if shape.detector.uneven and by_state(alphabet):
                 mean += load(rx.detector.patterns[d], m * states, zero)
             store(work.means, (2 * m + d) * states, mean)
-        if shape.detector.patterns:
+        if shape.detector.uneven:
             variance = (
                 load(rx.detector.patterns[VARIANCE], m * states, zero)
                 if by_state(alphabet)
                 else full(rx.detector.patterns[VARIANCE, m], zero)
             )
             variance = maximum(variance, LEAST_VARIANCE)
-        prior = 0.0 if shape.generative else (re * re + im * im) * LOG2E
+        gaussian = 0.0 if shape.generative else ((re - centre[0]) ** 2 + (im - centre[1]) ** 2) * spread
         store(work.precisions, m * states, half_dims * LOG2E / rx.state.noise.power / variance)
-        store(work.penalties, m * states, half_dims * (log2(variance) - prior) - rx.log_prior[m])
+        store(work.penalties, m * states, half_dims * (log2(variance) - gaussian) - rx.log_prior[m])
 
 
 @kernel
@@ -116,11 +119,13 @@ def _forward(rx: ReceiverData, count: int, stop: int, zero: Vector, scratch: Rec
         store(pending, i, load(survivors, states + i, zero))
     store(pending, 2 * feedback * states, zero)
     store(pending, (2 * feedback + 1) * states, zero)
+    bent, filtered = rx.shape.detector.bent, scratch.observed.filtered
+    tail, has_tail = noise.tail_of(rx), rx.state.detector.with_tail > 0
     for t in range(stop):
         store(work.alphas, t * states, alpha)
         re, im = (
-            load(pending, 0, zero) + scratch.observed.filtered[0, t],
-            load(pending, states, zero) + scratch.observed.filtered[1, t],
+            load(pending, 0, zero) + filtered[0, t],
+            load(pending, states, zero) + filtered[1, t],
         )
         known_re, known_im = scratch.planes[rx.shape.symbols + t], scratch.planes[rx.shape.symbols + PLANE + t]
         foreign, trust, row = size <= scratch.observed.label[t] < UNKNOWN, scratch.observed.trust[t], t * size * states
@@ -131,12 +136,17 @@ def _forward(rx: ReceiverData, count: int, stop: int, zero: Vector, scratch: Rec
                 off_im = im + (echo[0, 1, 0] * known_re + echo[0, 1, 1] * known_im)
                 cost = (off_re * off_re + off_im * off_im) * (rx.shape.dims / 2 * LOG2E / rx.state.noise.power)
             else:
-                off = re + load(work.means, 2 * m * states, zero)
-                square = off * off
+                off_re, off_im = re + load(work.means, 2 * m * states, zero), zero
                 if two_dims:
-                    off = im + load(work.means, (2 * m + 1) * states, zero)
-                    square += off * off
-                cost = square * load(work.precisions, m * states, zero) + load(work.penalties, m * states, zero)
+                    off_im = im + load(work.means, (2 * m + 1) * states, zero)
+                if bent:
+                    more_re, more_im = bend.correction(rx, off_re - filtered[0, t], off_im - filtered[1, t])
+                    off_re, off_im = off_re + more_re, off_im + more_im
+                square = off_re * off_re + off_im * off_im
+                cost = square * load(work.precisions, m * states, zero)
+                if has_tail:
+                    cost = noise.with_tail(cost, tail)
+                cost += load(work.penalties, m * states, zero)
             store(gammas, row + m * states, cost)
             cheapest = minimum(cost, cheapest)
         best = np.float32(0) if any_lane(cheapest < USUAL_COST) else least(cheapest)  # the search is slow
@@ -157,7 +167,8 @@ def _forward(rx: ReceiverData, count: int, stop: int, zero: Vector, scratch: Rec
         arriving, winner = permute(arriving, shifted), permute(winner, shifted)
         store(work.arrivals, t * states, arriving)
         store(work.winners, t * states, winner)
-        alpha = maximum(arriving / total(arriving), FLOOR)
+        work.totals[t], work.offsets[t] = total(arriving), best
+        alpha = maximum(arriving / work.totals[t], FLOOR)
 
         parent = tag_of(winner)
         symbol = floor(parent * (1 / states))
@@ -206,14 +217,6 @@ def _backward(alphabet: Record, count: int, stop: int, zero: Vector, scratch: Re
             store(scratch.detected.decided, t, decided)
 
 
-@inline
-def _uniform(index: int) -> float:
-    """A number in [0, 1) that depends on the symbol's index alone (a multiply-and-shift hash)."""
-    mixed = np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    return np.int64(mixed >> np.uint64(40)) * 2.0**-24
-
-
 @kernel
 def _draw_path(alphabet: Record, index: int, stop: int, share: float, zero: Vector, scratch: Record) -> None:
     """Draw the path from the posterior.
@@ -223,7 +226,7 @@ def _draw_path(alphabet: Record, index: int, stop: int, share: float, zero: Vect
     """
     work, states = scratch.trellis, lane_count(zero)
     size, classes, shift = alphabet.count, alphabet.classes, alphabet.classes >> 1
-    left, state = _uniform(-1 - index), 0
+    left, state = uniform(-1 - index), 0
     while state < states - 1 and left >= work.alphas[stop * states + state]:
         left -= work.alphas[stop * states + state]
         state += 1
@@ -231,7 +234,7 @@ def _draw_path(alphabet: Record, index: int, stop: int, share: float, zero: Vect
         winner = work.winners[t * states + state]
         branch = int(np.float32(winner).view(np.int32)) & (1 << TAG_BITS) - 1
         arriving = work.arrivals[t * states + state]
-        left = (arriving - winner) - _uniform(index + t) * arriving / share
+        left = (arriving - winner) - uniform(index + t) * arriving / share
         if left > 0:
             newest, parents, strongest = (state << shift) // states, (state << shift) % states, branch
             for i in range(alphabet.class_start[newest] * classes, alphabet.class_start[newest + 1] * classes):
@@ -244,7 +247,7 @@ def _draw_path(alphabet: Record, index: int, stop: int, share: float, zero: Vect
 
 
 @inline
-def _detect(rx: ReceiverData, span: Span, index: int, zero: Vector, scratch: Record) -> None:
+def _detect(rx: ReceiverData, span: Span, index: int, soft: bool, zero: Vector, scratch: Record) -> None:
     count, stop = span.stop, span.stop + span.lag
     _describe_branches(rx, zero, scratch.trellis)
     if not rx.state.detector.primed:
@@ -252,14 +255,50 @@ def _detect(rx: ReceiverData, span: Span, index: int, zero: Vector, scratch: Rec
     rx.state.detector.primed = 1
     _forward(rx, count, stop, zero, scratch)
     _backward(rx.alphabet, count, stop, zero, scratch)
-    exact = rx.shape.generative and by_state(rx.alphabet)
+    for t in range(0, count, LANES):
+        store(scratch.detected.fit, t, log2(load(scratch.trellis.totals, t)) - load(scratch.trellis.offsets, t))
+    exact = soft or (rx.shape.generative and by_state(rx.alphabet))
     _draw_path(rx.alphabet, index, stop, 1.0 if exact else INEXACT_SHARE, zero, scratch)
 
 
 @kernel
-def detect(rx: ReceiverData, span: Span, index: int, scratch: Record) -> None:
+def detect(rx: ReceiverData, span: Span, index: int, soft: bool, scratch: Record) -> None:
     """For a whole step, whose first symbol has this index."""
     if rx.shape.detector.states == FEW_STATES:
-        _detect(rx, span, index, _few(), scratch)
+        _detect(rx, span, index, soft, _few(), scratch)
     else:
-        _detect(rx, span, index, _many(), scratch)
+        _detect(rx, span, index, soft, _many(), scratch)
+
+
+@inline
+def is_blurred(rx: ReceiverData) -> bool:
+    """Whether its own symbols would lead the weights astray. The loops can still follow the posteriors' means."""
+    is_mature = rx.newton.counts[0].weight * rx.shape.dims > MATURE_ROWS * rx.shape.size
+    return is_mature and error_rate(rx) > BLURRED
+
+
+@kernel
+def soften_errors(rx: ReceiverData, count: int, scratch: Record) -> None:
+    """Move the errors from the decisions, which are in the planes, to the posteriors' means."""
+    detected, planes, symbols, gaps = (
+        scratch.detected,
+        scratch.planes,
+        rx.shape.symbols,
+        rx.shape.front_end.places.guide,
+    )
+    for t in range(-MAX_FEEDBACK, 0, LANES):
+        store(planes, gaps + t, 0.0)
+        store(planes, gaps + PLANE + t, 0.0)
+    for t in range(0, count, LANES):
+        best, mass, re, im = full(-1e30), full(0.0), full(0.0), full(0.0)
+        for m in range(rx.alphabet.count):
+            best = maximum(load(detected.table, m * BLOCK + t), best)
+        for m in range(rx.alphabet.count):
+            chance = exp2(load(detected.table, m * BLOCK + t) - best)
+            mass, re, im = mass + chance, re + chance * rx.levels[0, m], im + chance * rx.levels[1, m]
+        unsure = load(detected.weight, t) > 0.0
+        store(planes, gaps + t, where(unsure, load(planes, symbols + t) - re / mass, 0.0))
+        store(planes, gaps + PLANE + t, where(unsure, load(planes, symbols + PLANE + t) - im / mass, 0.0))
+        re, im = weighted_sum(rx, rx.shape.front, symbol_features_end(rx.shape), gaps - symbols + t, full(0.0), scratch)
+        store(detected.error, t, load(detected.error, t) + re)
+        store(detected.error, ROW + t, load(detected.error, ROW + t) + im)

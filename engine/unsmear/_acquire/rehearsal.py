@@ -1,0 +1,105 @@
+"""What the samples after a few labels can add to them: a surer carrier, and a better model."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from unsmear._frontend.alignment import Alignment
+from unsmear._kernels.job import FIT, TRIAL
+from unsmear._receiver.plan import Plan
+from unsmear._receiver.receiver import Receiver
+from unsmear._receiver.structure import Structure
+from unsmear._receiver.window import Window
+
+LEAST_AHEAD, MOST_AHEAD = 96, 1024  # symbols
+FEW_LABELS = 200
+FAINT = 0.35  # cells of noise, from which a loop may slip before it has found the carrier offset
+MOST_NOISE = 0.7
+PHASES = 8  # at which a symbol's likelihood is taken, within one turn of the constellation's symmetry
+OVERSAMPLING = 8
+
+
+def is_faint(plan: Plan, noise: float) -> bool:
+    return plan.parts > 1 and noise > FAINT * plan.cell(plan.constellation.parts)
+
+
+def _scout(plan: Plan, window: Window, alignment: Alignment, reach: int) -> tuple[float, Receiver]:
+    """The noise of a small receiver that has learned the window at just this carrier offset; and it, at the start."""
+    receiver = Receiver(plan.plain, Structure("slicer", reach, reach, 0, offset=False))
+    receiver.place(alignment._replace(carrier_spread=0))
+    receiver.replay(FIT, window)
+    noise = receiver.fitted_noise(window)
+    receiver.set_noise(min(noise, MOST_NOISE), window.label_count)
+    receiver.place(alignment)
+    return noise, receiver
+
+
+def _reaches(plan: Plan, window: Window) -> tuple[int, ...]:
+    """Samples that a scout may read each way. On a clock pattern, more than its own would make it a narrow filter."""
+    symbols = (1,) if window.is_mostly_periodic(len(plan.constellation)) else (1, 2, 3)
+    return tuple(count * plan.rate - 1 for count in symbols)
+
+
+def least_receiver(plan: Plan, window: Window, alignment: Alignment) -> Receiver:
+    """One that reads each symbol's own samples alone, and stands at the window's end."""
+    receiver = _scout(plan, window, alignment, plan.rate - 1)[1]
+    receiver.replay(FIT, window)
+    return receiver
+
+
+def evidence_for(plan: Plan, window: Window, alignment: Alignment | None, ahead: int) -> float:
+    """Bits, from the labels and from the symbols after them, for weighing rival places and carrier offsets."""
+    if alignment is None:
+        return -math.inf
+    noise, receiver = _scout(plan, window, alignment, min(_reaches(plan, window)[-1], plan.rate + 1))
+    if not noise < 1:
+        return -math.inf
+    receiver.replay(TRIAL, window)
+    later = receiver.replay(TRIAL, window.extended(ahead), start=len(window.labels))[0]["evidence"]
+    return later - window.label_count * receiver.layout.dims / 2 * math.log2(noise)
+
+
+def _surest_carrier(receiver: Receiver, noise: float, window: Window, ahead: int) -> tuple[float, float] | None:
+    """The carrier offset that makes the labels and the symbols after them likeliest, and its spread.
+
+    The receiver stands at the window's start. None if the later symbols show no sign of a carrier.
+    """
+    plan, alignment, count = receiver.plan, receiver.alignment(), len(window.labels)
+    soft, order = receiver.copy().soft_values(window.extended(ahead)), plan.constellation.symmetry
+    noise = min(noise, MOST_NOISE)
+    precision, size = (1 - noise) / noise, OVERSAMPLING * order << (count + ahead).bit_length()
+    told = np.fft.fft(np.nan_to_num(soft[:count] * plan.values_of(window.labels).conj()), size) * 2 * precision
+    harmonics = _phase_harmonic(plan, soft[count:], precision)
+    own = np.fft.fft(np.append(np.zeros(count), harmonics), size)
+    bins = np.arange(-size // (2 * count), size // (2 * count) + 1)
+    turns = np.exp(-2j * np.pi * np.arange(PHASES * order) / (PHASES * order))
+    told_fit = (told[bins, None] * turns).real
+    fit = (told_fit + (own[bins * order % size, None] * turns**order).real).max(axis=1)
+    by_chance = np.sum(np.abs(harmonics) ** 2) / 4  # the log of the mean likelihood of samples with no such pattern
+    if not fit.max() > told_fit.max() + by_chance / 2:
+        return None
+    return alignment.carrier + float(bins[fit.argmax()]) / size, 1 / (2 * order * ahead)
+
+
+def with_surer_carrier(
+    plan: Plan, known: Receiver | None, window: Window, alignment: Alignment, ahead: int
+) -> Alignment:
+    """`known` is a model that fits the window, and stands at its start."""
+    if known:
+        found = _surest_carrier(known, known.noise, window, ahead)
+    else:
+        scouts = (_scout(plan, window, alignment, reach) for reach in _reaches(plan, window))
+        noise, receiver = min(scouts, key=lambda scout: scout[0] * math.exp(scout[1].layout.size / window.label_count))
+        found = _surest_carrier(receiver, noise, window, ahead)
+    return alignment._replace(carrier=found[0], carrier_spread=found[1]) if found else alignment
+
+
+def _phase_harmonic(plan: Plan, soft: NDArray[Any], precision: float) -> NDArray[Any]:
+    """c, such that a symbol's log likelihood under a turn of φ is about Re(c · exp(−jφ · symmetry))."""
+    angles = 2 * math.pi * np.arange(PHASES) / PHASES
+    turned = soft[:, None] * np.exp(-1j * angles / plan.constellation.symmetry)
+    fits = logsumexp(-precision * np.abs(turned[..., None] - plan.constellation.unit) ** 2, axis=2)
+    return np.asarray((fits * np.exp(1j * angles)).sum(axis=1) * 2 / PHASES)

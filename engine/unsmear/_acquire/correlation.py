@@ -95,12 +95,12 @@ class Correlator:
         least_left = min((1 - match.strength for match in matches), default=0)
         return next((match for match in matches if 1 - match.strength <= EQUAL_FIT * least_left + 0.02), None)
 
-    def matches(self, false_alarms: float) -> Iterator[Match]:
-        """In order, every match that no much stronger one overlaps."""
+    def matches(self, false_alarms: float, once: bool = False) -> Iterator[Match]:
+        """In order, every match that no much stronger one overlaps; with `once`, a clock pattern's best alone."""
         reach = int(self._times[-1]) * self._rate if len(self._times) else 0
         for peak in self._peaks():
             rival = self._scores[max(peak - reach, 0) : peak + reach].max()
-            if self._scores[peak] >= (rival if self._tie > STRONG_TAP else EQUAL_STRENGTH * rival) and (
+            if self._scores[peak] >= (rival if once and self._tie > STRONG_TAP else EQUAL_STRENGTH * rival) and (
                 match := self._test(peak, -np.inf, false_alarms)
             ):
                 yield match

@@ -39,12 +39,12 @@ def find_preamble(stream: Stream) -> bool:
     values = plan.values_of(preamble)
     looked = Correlator(samples, period, values[:opening], start, STRETCH + opening)
     progress.position += STRETCH * period
-    for match in looked.matches(FALSE_ALARMS):
+    for match in looked.matches(FALSE_ALARMS, once=True):
         if match.position >= progress.position + MARGIN * period / 2:
             break
         if len(preamble) > opening:
             closer = Correlator(samples, period, values, match.position - NEAR * period, 2 * NEAR + 1)
-            if not (whole := next(closer.matches(FALSE_ALARMS), None)):
+            if not (whole := next(closer.matches(FALSE_ALARMS, once=True), None)):
                 continue
             match = whole
         window = Window.of(samples, 0, preamble)

@@ -1,5 +1,6 @@
 """True error rates and information rate, on sent symbols that the equalizer was not told."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from unsmear.capture.training import Sent
 from unsmear.config import Frame
 
 SMALLEST_POSTERIOR = 2.0**-40  # so that one sure error costs 40 bits, not infinity
+SKEW = 16  # bits of evidence that the symbols are not equally likely
 RUN = 64  # symbols; a run this long does not recur by chance
 RUNS_REMEMBERED = 2**20
 SYMBOLS_TO_ALIGN = 256
@@ -85,7 +87,9 @@ class Score:
             bit_errors = int(np.sum(pairs * (bits[:, None] != bits).sum(axis=2)))
             ber = bit_errors / count / bits.shape[1]
         shares = (sent := pairs.sum(axis=1))[sent > 0] / count
-        entropy = float(-shares @ np.log2(shares))
+        entropy, uniform = float(-shares @ np.log2(shares)), math.log2(len(self.constellation))
+        if (uniform - entropy) * count < len(self.constellation) + SKEW:  # chance gives as much
+            entropy = uniform
         return {
             "scored": count,
             "scored_unlocked": self._unlocked,

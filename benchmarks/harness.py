@@ -3,8 +3,9 @@
 import argparse
 import platform
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Capture(NamedTuple):
     labels: NDArray[np.uint16]  # told to the receiver
     points: NDArray[Any]
     sps: float = 1
+    settings: Mapping[str, Any] = MappingProxyType({})  # anything else that the equalizer is told
 
     def first(self, count: int) -> "Capture":
         samples = self.samples[: round(count * self.sps)]
@@ -50,7 +52,9 @@ class Capture(NamedTuple):
         return [(samples, labels if (labels != unsmear.UNKNOWN).any() else None) for samples, labels in pieces]
 
     def equalizer(self, **settings: Any) -> "unsmear.Equalizer":
-        return unsmear.Equalizer(constellation=self.points, samples_per_symbol=self.sps, **settings)
+        return unsmear.Equalizer(
+            constellation=self.points, samples_per_symbol=self.sps, **{**self.settings, **settings}
+        )
 
 
 def captured(link: simulate.Link, training: int = TRAINING) -> Capture:

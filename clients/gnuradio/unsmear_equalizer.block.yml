@@ -33,6 +33,21 @@ parameters:
   label: Input Samples per Symbol
   dtype: real
   default: '2'
+- id: carrier
+  label: Carrier
+  dtype: raw
+  default: '0'
+  hide: part
+- id: dispersion
+  label: Dispersion
+  dtype: raw
+  default: '0'
+  hide: part
+- id: latency
+  label: Latency
+  dtype: int
+  default: '128'
+  hide: part
 - id: training_sequence
   label: Training Sequence
   dtype: raw
@@ -85,7 +100,7 @@ outputs:
   hide: ${ not also_equalized or output == 'equalized' }
 
 asserts:
-- ${ 1 <= sps <= 64 }
+- ${ 1 <= sps <= 4096 }
 - ${ burst_length >= 0 }
 
 templates:
@@ -100,6 +115,9 @@ templates:
         training_start_tag=${training_start_tag},
         burst_length=0 if ${training_start_tag} else ${burst_length},
         prior=${prior},
+        carrier=${carrier},
+        dispersion=${dispersion},
+        latency=${latency},
         model=${model},
         adapt="${adapt}",
         url=${url},
@@ -112,6 +130,10 @@ documentation: |-
   Constellation: a constellation object, a name such as "qam16", or a list of points.
 
   Prior: each point's probability, in the points' order, such as [0.6, 0.25, 0.1, 0.05]. With None it is learned.
+
+  Carrier: the signal's centre in cycles a sample, such as 12000 / samp_rate, or "auto". With one, float input is passband.
+
+  Dispersion: symbols of group delay across one symbol rate, or "auto". It may need a longer Latency, in symbols.
 
   Training Sequence: 16 or more point values. With a Training Start Tag, it is expected at each such tag. Without one it
   is a preamble: the block finds it, and puts out only the bursts. With no sequence the block starts blind.

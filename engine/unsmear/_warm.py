@@ -13,5 +13,6 @@ def warm_up() -> None:
     """
     equalizer, symbols = Equalizer(constellation="pam2", model="lms"), np.random.default_rng(0).integers(0, 2, 256)
     result = equalizer.process(equalizer.constellation.points[symbols], training=symbols)
+    Equalizer(constellation="pam2", samples_per_symbol=8, carrier=0.25).process(np.zeros(64))
     for output in OUTPUTS:
         getattr(result, output)

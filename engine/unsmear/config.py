@@ -15,6 +15,7 @@ MAX_TAPS, MAX_SQUARES, MAX_CUBES = 256, 15, 7
 PRIOR_ROUNDING = 0.02  # allows for probabilities typed with two digits
 MAX_TERMS = 400  # keeps a model within about 5 MB
 MAX_HESSIAN = 2**20  # entries
+MAX_PERIOD, MAX_LATENCY = 4096, 8192  # samples a symbol, and symbols
 MAX_LOOK_AHEAD = 80  # symbols; with a block and the resampler it must fit the 128-symbol latency
 
 
@@ -258,7 +259,14 @@ class Config(Strict):
     bit_labels: Annotated[tuple[int, ...] | None, BeforeValidator(_listed)] = Field(
         None, max_length=MAX_POINTS, description="Each symbol's bits as a number. Default: Gray."
     )
-    samples_per_symbol: float = Field(1, ge=1, le=64, description="May be fractional.")
+    samples_per_symbol: float = Field(1, ge=1, le=MAX_PERIOD, description="May be fractional.")
+    carrier: Annotated[float, Field(ge=-0.5, le=0.5)] | Literal["auto"] = Field(
+        0.0, description="The signal's nominal centre in cycles a sample, or auto. With one, real samples are passband."
+    )
+    dispersion: Annotated[float, Field(ge=-4096, le=4096)] | Literal["auto"] = Field(
+        0.0, description="Symbols by which group delay changes across one symbol rate, or auto."
+    )
+    latency: int = Field(128, ge=1, le=MAX_LATENCY, description="The most symbols that a locked result may wait.")
     model: Model = Field(Auto(), description="A kind's name, or an object with `kind` and its options.")
     adapt: Adapt = Field("always", description="Learn from training and decisions, from training only, or never.")
     frame: Frame | None = Field(None, description="A preamble, pilots and burst length, declared once.")
@@ -301,6 +309,8 @@ class Config(Strict):
             )
         if self.prior is not None and abs(sum(self.prior) - 1) > PRIOR_ROUNDING:
             raise ValueError(f"prior must sum to 1, not {sum(self.prior):.6g}")
+        if self.samples_per_symbol == 1 and (self.dispersion or self.carrier == "auto"):
+            raise ValueError('dispersion, and a carrier of "auto", need more than one sample a symbol')
         if isinstance(self.model, Lre) and not constellation.has_bits:
             raise ValueError(f"lre predicts bits, so it needs a power of two of points, not {len(constellation)}")
         if isinstance(self.model, Filtered):

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unsmear import _snapshot
-from unsmear._receiver.plan import Plan, frame_labels
+from unsmear._receiver.plan import Plan, least_parts
 from unsmear._receiver.receiver import Receiver
 from unsmear._stream import driver, reviewing
 from unsmear._stream.buffers import Buffers
+from unsmear._stream.causes import likely_cause
 from unsmear._stream.core import Stream
-from unsmear._stream.progress import REASONS
 from unsmear._stream.segments import Segments
 from unsmear.config import Adapt, Config
 from unsmear.constellation import Constellation
@@ -42,7 +42,7 @@ class Equalizer:
         self._start(config if config and not settings else Config(**{**dict(config or {}), **settings}))
 
     def _start(self, config: Config) -> None:
-        self._stream = Stream(Plan(config, _least_parts(config)))
+        self._stream = Stream(Plan(config, least_parts(config)))
 
     @property
     def config(self) -> Config:
@@ -63,7 +63,7 @@ class Equalizer:
         """
         stream, samples = self._stream, as_samples(samples)
         widens = samples.dtype.kind == "c" and stream.plan.parts == 1 and len(samples) > 0
-        if widens and stream.buffers.received > stream.progress.flush_position:
+        if widens and not stream.is_idle:
             if (imaginary := np.isfinite(samples) & (samples.imag != 0)).any():
                 raise InputError(
                     f"sample {samples[imaginary.argmax()]} is complex, but this burst began with real samples: "
@@ -155,10 +155,9 @@ class Equalizer:
     def stats(self) -> Stats:
         """After a flush, lock and delay are those with which the burst ended."""
         stream, progress, receiver = self._stream, self._stream.progress, self._stream.receiver
-        idle = stream.buffers.received == progress.flush_position
+        idle = stream.is_idle
         locked = progress.ended_locked if idle else stream.is_locked
         status = "locked" if progress.resolved else "locked, up to a rotation or sign that training would settle"
-        reason = "decisions fail" if progress.phase == "tracking" else progress.reason
         scored, measured = stream.tally["scored"], receiver if receiver and receiver.has_statistics else None
         complex_link = receiver if stream.plan.parts > 1 else None
         return Stats(
@@ -172,11 +171,11 @@ class Equalizer:
             snr_db=receiver.snr_db if receiver else None,
             locked=locked,
             resolved=locked and progress.resolved,
-            status=status if locked else f"not locked: {REASONS[reason]}",
+            status=status if locked else f"not locked: {(idle and progress.ended_cause) or likely_cause(stream)}",
             model=self._describe(receiver),
             delay=(progress.ended_delay if idle else driver.delay(stream)) if locked else None,
-            carrier_offset=complex_link.carrier_offset if complex_link else None,
-            clock_error_ppm=receiver.alignment().clock * 1e6 if receiver and stream.plan.rate > 1 else None,
+            carrier_offset=stream.carrier_offset(complex_link) if complex_link else None,
+            clock_error_ppm=receiver.clock * 1e6 if receiver and stream.plan.rate > 1 else None,
             bursts=progress.bursts,
         )
 
@@ -187,7 +186,3 @@ class Equalizer:
         if receiver is None:
             return "auto: not chosen yet"
         return f"auto: {receiver.detector.auto_name}, {receiver.structure.describe()}"
-
-
-def _least_parts(config: Config) -> int:
-    return 2 if np.abs(frame_labels(config).values.imag).max() > 1e-9 else 1

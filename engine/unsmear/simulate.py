@@ -57,9 +57,19 @@ def link(
     cube: float = 0,
     delay: float = 0,
     clock_ppm: float = 0,
+    jitter: float = 0,
+    jitter_period: float = 10_000,
+    spread_ppm: float = 0,
+    spread_period: float = 150_000,
+    dispersion: float = 0,
     carrier_offset: float = 0,
+    carrier_ramp: float = 0,
+    carrier_step: float = 0,
+    carrier_step_at: float = 0,
     phase: float = 0,
     phase_noise: float = 0,
+    neighbour_offset: float | None = None,
+    neighbour_db: float = 0,
     snr_db: float = math.inf,
     snr_of: Literal["received", "sent"] = "received",
     impulse_share: float = 0,
@@ -69,6 +79,8 @@ def link(
     noise_burst_db: float = 10,
     tone_frequency: float | None = None,
     tone_db: float = 0,
+    carrier: float = 0,
+    passband: bool = False,
     gain: float = 1,
     dc: complex = 0,
 ) -> Link:
@@ -86,7 +98,12 @@ def link(
             gradually over `change_over` symbols.
         square, cube: y becomes y + square · y² + cube · y · |y|².
         delay: in symbols; a negative one cuts off the first symbols.
-        carrier_offset: cycles a symbol, starting from `phase` radians at sample 0.
+        jitter: symbols from peak to peak by which the sample times swing, once in `jitter_period` symbols.
+        spread_ppm: how far a spread-spectrum clock slows, along a triangle of `spread_period` symbols.
+        dispersion: symbols by which group delay changes across one symbol rate, as the equalizer takes it.
+        carrier_offset: cycles a symbol, starting from `phase` radians at sample 0. It grows by `carrier_ramp` each
+            symbol, and by `carrier_step` at symbol `carrier_step_at`.
+        neighbour_offset: symbol rates to another signal like this one, which is `neighbour_db` stronger.
         phase_noise: standard deviation of the phase's random walk over one symbol, in radians.
         snr_db: the signal's variance at the symbol instants, after `taps` (or as sent, by `snr_of`), over the
             variance of the white noise on each sample.
@@ -94,6 +111,7 @@ def link(
         noise_burst_at: (bursts,) symbols at which more noise starts. It lasts `noise_burst_length` symbols, and is
             `noise_burst_db` over the signal.
         tone_frequency: in cycles a symbol, of a tone that is `tone_db` over the signal.
+        carrier: in cycles a sample. With `passband` the samples are real, as in audio or at an IF.
         gain, dc: applied last, as by an amplifier and a converter.
 
     >>> sent = link("pam4", 1000, taps=[1, 0.5], snr_db=20, samples_per_symbol=2)
@@ -115,21 +133,34 @@ def link(
     _require(0 <= impulse_share <= 1, "impulse_share must be from 0 to 1", impulse_share)
     _require(not impulse_share or snr_db < math.inf, "impulse_share needs noise: snr_db must be finite", snr_db)
     _require(noise_burst_length > 0, "noise_burst_length must be positive", noise_burst_length)
+    _require(jitter_period > 0, "jitter_period must be positive", jitter_period)
+    _require(spread_period > 0, "spread_period must be positive", spread_period)
+    _require(abs(carrier) <= 0.5, "carrier must be within ±0.5 cycles a sample", carrier)
+    _require(bool(carrier) or not passband, "passband needs a carrier", carrier)
     burst_starts = _reals(noise_burst_at, "noise_burst_at")
     chances = None if prior is None else _chances(prior, len(constellation))
     for name, number in {
         "square": square, "cube": cube, "delay": delay, "carrier_offset": carrier_offset, "phase": phase,
         "phase_noise": phase_noise, "impulse_db": impulse_db, "noise_burst_db": noise_burst_db,
         "tone_frequency": tone_frequency or 0, "tone_db": tone_db, "gain": gain, "dc": dc,
+        "jitter": jitter, "spread_ppm": spread_ppm, "dispersion": dispersion, "carrier_ramp": carrier_ramp,
+        "carrier_step": carrier_step, "carrier_step_at": carrier_step_at, "neighbour_offset": neighbour_offset or 0,
+        "neighbour_db": neighbour_db,
     }.items():  # fmt: skip
         _require(bool(np.isfinite(number)), f"{name} must be finite", number)
 
     # Separate streams, so that changing one impairment leaves the other draws as they were.
-    symbol_random, phase_random, noise_random, impulse_random, burst_random = np.random.default_rng(seed).spawn(5)
+    symbol_random, phase_random, noise_random, impulse_random, burst_random, other_random = np.random.default_rng(
+        seed
+    ).spawn(6)
     sent, labels = _sent(constellation, count, symbols, values, chances, symbol_random)
     rate = samples_per_symbol * (1 + clock_ppm * 1e-6)
     times = np.arange(max(0, math.ceil(round((len(sent) + delay) * rate, 6)))) / rate - delay  # in symbols
 
+    steady = times
+    if jitter or spread_ppm:
+        slowing = spread_ppm * 1e-6 * (1 - np.abs(2 * (times / spread_period % 1) - 1))
+        times = times + jitter / 2 * np.sin(2 * np.pi * times / jitter_period) - np.cumsum(slowing) / rate
     taps = _gains(taps, "taps")
     cursor = int(np.abs(taps).argmax())
     response = _response(taps, cursor, tap_spacing, pulse, rolloff)
@@ -142,12 +173,23 @@ def link(
         samples = np.where(share, samples + share * (after - samples), samples)
     if square or cube:
         samples = samples + square * samples**2 + cube * samples * np.abs(samples) ** 2
-    if carrier_offset or phase or phase_noise:
+    if dispersion:
+        samples = _dispersed(samples, rate, dispersion)
+    if carrier_offset or carrier_ramp or carrier_step or phase or phase_noise or carrier:
         walk = np.cumsum(phase_random.standard_normal(len(times))) * phase_noise / rate**0.5 if phase_noise else 0
-        samples = samples * np.exp(1j * (phase + 2 * np.pi * carrier_offset * (times + delay) + walk))
+        angles = phase + 2 * np.pi * carrier_offset * (steady + delay) + walk
+        sweep = carrier_ramp / 2 * (steady + delay) ** 2 + carrier_step * np.maximum(steady - carrier_step_at, 0)
+        samples = samples * np.exp(1j * (angles + 2 * np.pi * sweep))
 
     channel_gain = float(np.sum(np.abs(response[0]) ** 2)) if snr_of == "received" else 1
     power = _variance(constellation, chances) * channel_gain
+    if neighbour_offset is not None:
+        values = other_random.choice(constellation.points - constellation.centre, len(sent))
+        other = _shaped(values, steady + other_random.random(), response) * 10 ** (neighbour_db / 20)
+        samples = samples + other * np.exp(2j * np.pi * neighbour_offset * steady)
+    if carrier:
+        samples = samples * np.exp(2j * np.pi * carrier * np.arange(len(samples)))
+        samples = samples.real * math.sqrt(2) if passband else samples
     noise_variance = power * 10 ** (-snr_db / 10)
     if noise_variance:
         noise = _noise(samples, noise_variance, noise_random)
@@ -161,7 +203,9 @@ def link(
             under[first:end] = True
         samples[under] += _noise(samples[under], power * 10 ** (noise_burst_db / 10), burst_random)
     if tone_frequency is not None:
-        tone = np.exp(2j * np.pi * tone_frequency * (times + delay)) * math.sqrt(power * 10 ** (tone_db / 10))
+        tone = np.exp(2j * np.pi * (tone_frequency * (times + delay) + carrier * np.arange(len(times)))) * math.sqrt(
+            power * 10 ** (tone_db / 10)
+        )
         samples += tone if np.iscomplexobj(samples) else tone.real * math.sqrt(2)
     return Link(samples * gain + dc, labels, constellation, samples_per_symbol, noise_variance)
 
@@ -197,6 +241,12 @@ def _variance(constellation: Constellation, chances: NDArray[np.float64] | None)
     if chances is None:
         return constellation.scale**2
     return float(chances @ np.abs(constellation.points - chances @ constellation.points) ** 2)
+
+
+def _dispersed(samples: NDArray[Any], rate: float, dispersion: float) -> NDArray[np.complex128]:
+    size = len(samples) + math.ceil(abs(dispersion) * rate) + 1  # so that nothing wraps around
+    response = np.exp(1j * np.pi * dispersion * np.fft.fftfreq(size, 1 / rate) ** 2)
+    return np.fft.ifft(np.fft.fft(samples, size) * response)[: len(samples)]
 
 
 def _noise(like: NDArray[Any], variance: float, random: np.random.Generator) -> NDArray[Any]:

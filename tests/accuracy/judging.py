@@ -22,6 +22,15 @@ def lost(out, sent):
     return (out.symbols[: len(sent)] != sent) | ~out.locked[: len(sent)]
 
 
+def wrong_steps(out, sent, first, stop):
+    """The share of steps from symbol to symbol that are wrong or flat, at the best small delay."""
+    got, wanted = (
+        values[1:] / values[:-1] for values in (out.constellation.points[out.symbols], out.constellation.points[sent])
+    )
+    got[~out.locked[1:]] = np.inf
+    return min(np.mean(np.abs(got[first + lag : stop + lag] - wanted[first:stop]) > 0.01) for lag in range(-8, 9))
+
+
 def log_loss(out, sent, first, stop=None):
     scored = np.arange(first, stop or len(sent) - TAIL)
     return float(-np.log2(out.posteriors[scored, sent[scored]] + 1e-12).mean())

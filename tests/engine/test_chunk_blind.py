@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from zlib import crc32
 
@@ -35,7 +36,20 @@ HARD_STREAMS = {
     "noise": lambda: capture("complex", 4500).labelled((0, 900), (3500, 3800)).overwritten(1500, 2300, "noise"),
     "flip": lambda: capture("real", 3000, 2500, change_at=1203),
     "gaps": lambda: capture("complex_2", 2500, 900).overwritten(500, 503, np.nan).overwritten(1700, 1701, 1e9),
+    "passband": lambda: told(
+        capture("complex", 2000, 600, samples_per_symbol=70.3, carrier=0.2, passband=True), carrier=0.2
+    ),
+    "found_carrier": lambda: told(
+        capture("complex", 2500, 1200, samples_per_symbol=9, carrier=-0.3, delay=600), carrier="auto"
+    ),
+    "dispersed": lambda: told(capture("complex_2", 4000, 2500, dispersion=80), dispersion="auto", latency=300),
+    "wandering": lambda: capture("complex_2", 3000, 700, phase_noise=0.015, clock_ppm=15_000, carrier_ramp=1e-5),
+    "blind_bursts": lambda: capture("complex_2", 4000, 0).overwritten(0, 1300, "noise").overwritten(2300, 2900, 0),
 }
+
+
+def told(sent: Capture, **settings) -> Capture:
+    return replace(sent, settings=sent.settings | settings)
 
 
 @cache

@@ -39,7 +39,7 @@ def test_settings_survive_json():
         ({"constellation": [1, 1]}, "twice"),
         ({"bit_labels": [0, 1]}, "bit_labels"),
         ({"samples_per_symbol": 0.5}, "0.5"),
-        ({"samples_per_symbol": 65}, "65"),
+        ({"samples_per_symbol": 4097}, "4097"),
         ({"samples_per_symbol": float("nan")}, "nan"),
         ({"adapt": "sometimes"}, "sometimes"),
         ({"model": "cma"}, "cma"),

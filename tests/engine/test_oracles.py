@@ -283,7 +283,9 @@ def test_rls_without_forgetting_reaches_the_batch_least_squares_solution(link, f
     best, (least_error,) = np.linalg.lstsq(features, targets)[:2]
     # The carrier loop comes first, and its jitter is no error of the weights: take out the common phase.
     taps = receiver.taps * np.exp(1j * np.angle(np.vdot(receiver.taps, best[:9])))
-    assert abs(np.angle(np.vdot(receiver.taps, taps)) + 2 * np.pi * ((receiver.phase + 0.5) % 1 - 0.5)) < 0.02
+    assert (
+        abs(np.angle(np.vdot(receiver.taps, taps)) + 2 * np.pi * ((receiver.alignment().phase + 0.5) % 1 - 0.5)) < 0.02
+    )
     excess = np.sum(np.abs(features @ (np.append(taps, receiver.feedback_taps) - best)) ** 2)
     # The true filter would exceed the least error by this much, so RLS must be nearer to the batch than truth is.
     assert excess < 0.5 * least_error * features.shape[1] / count

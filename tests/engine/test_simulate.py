@@ -168,3 +168,40 @@ def test_a_period_holds_every_word_but_zero_once(name):
 def test_pam4_patterns_start_as_ieee_802_3_prints_them(name, printed):
     symbols = Constellation("pam4").indices_from_bits(prbs.bits(name, 2 * len(printed)))
     assert "".join(map(str, symbols)) == printed
+
+
+def test_the_carrier_ramps_and_steps_by_the_figures_given():
+    step = {"carrier_step": -0.004, "carrier_step_at": 2000}
+    link = simulate.link("bpsk", 3000, symbols=[1], carrier_offset=0.01, carrier_ramp=1e-5, **step)
+    times = np.arange(2999) + 0.5
+    offsets = np.angle(link.samples[1:] / link.samples[:-1]) / (2 * np.pi)
+    np.testing.assert_allclose(offsets, 0.01 + 1e-5 * times - 0.004 * (times > 2000), atol=1e-6)
+
+
+@pytest.mark.parametrize("clock", [{"jitter": 3, "jitter_period": 500}, {"spread_ppm": 5000, "spread_period": 1000}])
+def test_a_moving_clock_samples_the_same_waveform(clock):
+    """A slow sine, sent as values, shows each sample's time."""
+    link = simulate.link("pam2", values=np.sin(np.arange(2100) / 20), samples_per_symbol=2, **clock)
+    times = np.arange(4000) / 2
+    slowing = clock.get("spread_ppm", 0) * 1e-6 * (1 - np.abs(signal.sawtooth(2 * np.pi * times / 1000)))
+    moved = times + clock.get("jitter", 0) / 2 * np.sin(2 * np.pi * times / 500) - np.cumsum(slowing) / 2
+    np.testing.assert_allclose(link.samples[100:4000], np.sin(moved[100:] / 20), atol=0.01)
+
+
+def test_dispersion_delays_each_frequency_in_proportion():
+    times = np.arange(1000)
+    pulses = (np.exp(-(((times - 500) / 30) ** 2) + 2j * np.pi * rate * times) for rate in (-0.25, 0.25))
+    links = (simulate.link("qpsk", values=pulse, samples_per_symbol=2, dispersion=200) for pulse in pulses)
+    low, high = (np.abs(link.samples).argmax() / 2 for link in links)
+    assert low - high == pytest.approx(100, abs=1)
+
+
+def test_a_passband_signal_and_its_neighbour_lie_where_they_are_put():
+    link = simulate.link(
+        "qpsk", 4000, samples_per_symbol=20, carrier=0.1, passband=True, neighbour_offset=3, neighbour_db=20
+    )
+    rates, density = signal.welch(link.samples)
+    own, other = (density[np.abs(rates - centre) < 0.04].sum() for centre in (0.1, 0.25))
+    assert np.isrealobj(link.samples)
+    assert other / own == pytest.approx(100, rel=0.1)
+    assert own + other == pytest.approx(density.sum(), rel=0.01)

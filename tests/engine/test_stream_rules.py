@@ -138,6 +138,23 @@ class TestPrompt:
             was_locked = equalizer.stats().locked
         assert was_locked
 
+    @pytest.mark.parametrize(
+        ("period", "sent_as", "told"),
+        [
+            (2, {}, {"latency": 80}),
+            (2, {"dispersion": 150}, {"dispersion": 150, "latency": 256}),
+            (2, {"dispersion": 150}, {"dispersion": "auto", "latency": 400}),
+            (100, {"carrier": 0.2, "passband": True}, {"carrier": 0.2}),
+        ],
+    )
+    def test_the_front_end_keeps_the_latency(self, period, sent_as, told):
+        sent = capture(None, 5000, 2000, constellation="qpsk", samples_per_symbol=period, snr_db=20, **sent_as)
+        equalizer = sent.equalizer("auto", **told)
+        waiting = [at // period - (out.start + len(out)) for at, out in feed(equalizer, sent, 7 * period)]
+        assert equalizer.stats().locked
+        assert max(waiting[-300:]) <= equalizer.config.latency
+        assert max(waiting) <= equalizer.config.latency + SEARCH_RANGE
+
     @every_kind
     @pytest.mark.parametrize("train", [0, 6000])
     @pytest.mark.parametrize("search_range", [0, SEARCH_RANGE])

@@ -99,6 +99,14 @@ def test_frames_shorter_than_the_latency_run_on_unbroken():
     assert np.array_equal(sink.data()[77 + 64 : 77 + rows.size - 1], rows.ravel()[64:-1])
 
 
+def test_real_audio_on_a_carrier():
+    rows = frames(3, 1500)
+    audio = {"samples_per_symbol": 20, "carrier": 0.0375, "passband": True, "carrier_offset": 0.02}
+    link = simulate.link("qam16", symbols=rows.ravel(), snr_db=20, **audio)
+    (sink,) = run(trained(rows, 20, input_type=float, carrier=0.0375), link.samples, 20 * 1500 * np.arange(3))
+    assert max(payload_errors(sink, "train", rows, skip=8)) < 0.005
+
+
 def bursts(rows, gaps):
     """Samples with noise between the rows, each at its own phase and timing, and where the rows start."""
     pieces = [

@@ -51,6 +51,7 @@ def test_pages_cover_the_matching_sessions_once_and_in_order(server):
         ('{"constellation": "pam4", "name": "a\\u001b[2J"}', "name"),
         ('{"constellation": "pam4", "name": "a\\n"}', "name"),
         ('{"constellation": "pam4", "labels": {"a": "\\u0000"}}', "labels"),
+        ('{"constellation": "qpsk", "samples_per_symbol": 2, "dispersion": 900}', "latency of"),
         ('{"constellation": ', "JSON"),
         ("[" * 100_000, "body"),
     ],

@@ -31,6 +31,12 @@ export interface Config {
   /** Each point's probability, in the points' order. By default it is learned. */
   prior?: Numbers | null;
   samples_per_symbol?: number;
+  /** The signal's centre, in cycles a sample. With one, real samples are passband. */
+  carrier?: number | "auto";
+  /** Symbols by which group delay changes across one symbol rate. */
+  dispersion?: number | "auto";
+  /** The most symbols that a locked result may wait. */
+  latency?: number;
   model?: ModelKind | { kind: ModelKind; [option: string]: unknown };
   adapt?: Adapt;
   frame?: {

@@ -13,8 +13,8 @@ from unsmear import InputError, Result
 from unsmear.capture.backend import Backend
 from unsmear_gnuradio.held import Held
 
-SETTLE_SYMBOLS = 256  # after a training sequence; by then its lock shows
-TRIAL_SYMBOLS = 160  # after a training sequence; by then a locked stream has given its results
+SETTLE_SYMBOLS = 128  # after a training sequence and the latency; by then its lock shows
+TRIAL_SYMBOLS = 32  # after those; by then a locked stream has given its results
 MOST_WRONG = 0.25  # of a sequence that continues the stream; among bursts none may be, since some fit by chance
 LEAD_GAIN = 0.25  # tags fall on whole samples, so one alone places the sequence only roughly
 LATE_STEP = 8  # labels given up at a time when a tag comes late
@@ -51,8 +51,9 @@ class Feeder:
     def __init__(self, equalizer: Backend, training: NDArray[np.uint16]) -> None:
         self._equalizer, self._training = equalizer, training
         self._period = equalizer.config.samples_per_symbol
-        self._settling = round((len(training) + SETTLE_SYMBOLS) * self._period)
-        self._trial_samples = round((len(training) + TRIAL_SYMBOLS) * self._period)
+        waited = len(training) + equalizer.config.latency
+        self._settling = round((waited + SETTLE_SYMBOLS) * self._period)
+        self._trial_samples = round((waited + TRIAL_SYMBOLS) * self._period)
         leftover = equalizer.flush()  # what a named session still holds of an earlier run
         self._held = Held(leftover.start + len(leftover))
         self._samples: NDArray[Any] = np.empty(0, np.float32)  # the newest, from the oldest trial on
@@ -69,6 +70,11 @@ class Feeder:
         self._first_locked = math.inf
         self._unmeasured: Mark | None = None
         self._lead: float | None = None  # symbols by which a sequence's true start follows its tag
+
+    @property
+    def _is_looking_ahead(self) -> bool:
+        """Whether the equalizer still reads on, to make the most of the burst's first sequence."""
+        return self._held.stop <= self._origin.symbol + len(self._training)
 
     def feed(self, samples: NDArray[Any], tags: Sequence[int]) -> Events:
         """`tags` are ascending positions in `samples`. A mark comes before the result that holds its symbol."""
@@ -94,7 +100,8 @@ class Feeder:
     def _catch_up(self) -> Events:
         while self._at < self._received:
             tag = self._tags[0] if self._tags else math.inf
-            settled = self._unmeasured.sample + self._settling if self._unmeasured else math.inf
+            due = self._unmeasured.sample + self._settling if self._unmeasured else 0
+            settled = due if due > self._at else math.inf
             deadline = self._trials[0].deadline if self._trials else math.inf
             if self._at == tag:
                 yield from self._train()
@@ -122,7 +129,7 @@ class Feeder:
         nominal = self._nominal(self._at)
         if delay is not None and self._lead is not None:
             symbol = round(nominal + self._lead - delay)
-        elif self._trained and self._at < self._origin.sample + self._settling:
+        elif self._trained and (self._is_looking_ahead or self._at < self._origin.sample + self._settling):
             symbol = round(nominal)  # frames so short that it is too soon to expect lock
         else:
             yield from self._end_burst()  # which may go back to an earlier tag
@@ -141,6 +148,11 @@ class Feeder:
 
     def _judge(self, flushed: bool = False) -> Events:
         """Settles the trials that can be settled, and gives out all results before the rest."""
+        if self._trained and self._is_looking_ahead and not flushed:
+            if self._trials and self._at == self._trials[0].deadline:
+                later = self._at + round(TRIAL_SYMBOLS * self._period)
+                self._trials = deque(_Trial(mark, max(deadline, later)) for mark, deadline in self._trials)
+            return
         opening = self._trained and self._at < self._origin.sample + self._trial_samples
         if opening and self._first_locked == math.inf and not flushed:
             return  # a burst is reported once it has lock, but its tag belongs on its first symbol
@@ -186,8 +198,8 @@ class Feeder:
         return stats.delay if stats.resolved else None
 
     def _measure_lead(self, delay: float | None) -> None:
-        mark, self._unmeasured = self._unmeasured, None
-        if mark and delay is not None:
+        if (mark := self._unmeasured) and delay is not None:
+            self._unmeasured = None
             lead = mark.symbol + delay - self._nominal(mark.sample)
             self._lead = lead if self._lead is None else self._lead + LEAD_GAIN * (lead - self._lead)
 

@@ -21,6 +21,7 @@ MODEL_OPTIONS = {
 CHOICES = {
     "constellation": f"Names: {', '.join(NAMED)}. Points: -3,-1,1,3 or 1,1j,-1,-1j.",
     "prior": "As numbers in the points' order, such as 0.6,0.25,0.1,0.05.",
+    "carrier": "A number beyond ±0.5 is in hertz.",
     "model": f"Kinds: {', '.join(KINDS)}.",
     "adapt": "One of always, training, never.",
     "frame": "As JSON, or @FILE that holds it.",

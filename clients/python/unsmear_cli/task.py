@@ -21,7 +21,9 @@ from unsmear.capture.feed import chunk_samples
 from unsmear.capture.line_up import line_up
 from unsmear.capture.readers.raw import RawFormat, read_pipe
 from unsmear.capture.series import Series
+from unsmear.capture.signal import likely_signal
 from unsmear.capture.training import Sent
+from unsmear.config import MAX_PERIOD
 from unsmear_cli.options import flag, given_settings
 from unsmear_cli.signals import until_stopped
 
@@ -111,10 +113,15 @@ def prepare(args: argparse.Namespace) -> Task:
     inputs += [args.load_model] if model else []
     config = _config(args, samples if isinstance(samples, Series) else None, model)
     constellation = config.build_constellation()
-    if isinstance(samples, Series) and constellation.is_complex and not np.iscomplexobj(samples.read(0, 1)):
+    if (
+        isinstance(samples, Series)
+        and constellation.is_complex
+        and not config.carrier
+        and not np.iscomplexobj(samples.read(0, 1))
+    ):
         raise InputError(
             f"the constellation is complex, but column {samples.name} of {path} is real: join I and Q with "
-            "--column A,B, or name a complex --format; a signal on a carrier must be brought to baseband first"
+            "--column A,B, or name a complex --format; for a signal on a carrier, give --carrier-hz or --carrier auto"
         )
 
     sent, pattern = None, str(args.training).lower().replace("-", "")
@@ -158,24 +165,55 @@ def _pipe_format(args: argparse.Namespace) -> RawFormat:
     return form
 
 
+def _carrier(hertz: float, sample_rate: float | None, path: Path) -> float:
+    if not sample_rate:
+        raise InputError(f"a carrier in hertz needs the sample rate, which {path} lacks: give --sample-rate")
+    if not abs(hertz) <= sample_rate / 2:
+        raise InputError(f"a carrier of {hertz:g} Hz is beyond half the sample rate, {sample_rate / 2:g} Hz")
+    return hertz / sample_rate
+
+
+def _period(symbol_rate: float, sample_rate: float | None, path: Path) -> float:
+    if not sample_rate:
+        raise InputError(f"--symbol-rate needs the sample rate, which {path} lacks: give --sample-rate")
+    period = sample_rate / symbol_rate
+    # A rate taken from printed times is a little off, and exactly 1 is a different job from nearly 1.
+    period = round(period) if math.isclose(period, round(period), rel_tol=1e-6) else period
+    if not 1 <= period <= MAX_PERIOD:
+        raise InputError(
+            f"{sample_rate:g} samples and {symbol_rate:g} symbols a second make {period:.7g} samples a symbol, "
+            f"which must be from 1 to {MAX_PERIOD}"
+        )
+    return period
+
+
+def _estimated_period(samples: Series | None) -> float:
+    if samples is None:
+        raise InputError("--symbol-rate auto needs a file, not a pipe")
+    rate = likely_signal(samples).symbol_rate
+    if rate is None:
+        raise InputError(f"column {samples.name} shows no symbol rate: give it, or --samples-per-symbol")
+    return 1 / rate
+
+
 def _config(args: argparse.Namespace, samples: Series | None, model: bytes | None) -> Config:
     settings = given_settings(args)
+    sample_rate = args.sample_rate or (samples.sample_rate if samples else None)
+    is_hertz = isinstance(carrier := settings.get("carrier"), int | float) and abs(carrier) > 0.5
+    if args.carrier_hz is not None and "carrier" in settings:
+        raise InputError("give --carrier or --carrier-hz, not both")
+    if (hertz := carrier if is_hertz else args.carrier_hz) is not None:
+        settings["carrier"] = _carrier(hertz, sample_rate, args.capture)
     if args.symbol_rate:
-        sample_rate = args.sample_rate or (samples and samples.sample_rate)
         if "samples_per_symbol" in settings:
             raise InputError("give --symbol-rate or --samples-per-symbol, not both")
-        if not sample_rate:
-            raise InputError(f"--symbol-rate needs the sample rate, which {args.capture} lacks: give --sample-rate")
-        rate = sample_rate / args.symbol_rate
-        # A rate taken from printed times is a little off, and exactly 1 is a different task from nearly 1.
-        settings["samples_per_symbol"] = round(rate) if math.isclose(rate, round(rate), rel_tol=1e-6) else rate
-        if not 1 <= settings["samples_per_symbol"] <= 64:
-            raise InputError(
-                f"{sample_rate:g} samples and {args.symbol_rate:g} symbols a second make {rate:.7g} samples a symbol, "
-                "which must be from 1 to 64"
-            )
-    elif args.sample_rate:
-        raise InputError("--sample-rate needs --symbol-rate")
+        settings["samples_per_symbol"] = (
+            _estimated_period(samples)
+            if args.symbol_rate == "auto"
+            else _period(args.symbol_rate, sample_rate, args.capture)
+        )
+    elif args.sample_rate and hertz is None:
+        raise InputError("--sample-rate needs --symbol-rate or --carrier-hz")
     elif samples and samples.samples_per_symbol:
         settings.setdefault("samples_per_symbol", samples.samples_per_symbol)
     if not model:

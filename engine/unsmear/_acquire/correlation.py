@@ -4,6 +4,7 @@ Correlation proposes places. A small least-squares equalizer then has to explain
 chance allows, which is a test with an exact false-alarm rate and holds through a closed eye.
 """
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import lru_cache
@@ -18,6 +19,7 @@ from unsmear._acquire.carrier import (
     MAX_RIVALS,
     RIVAL_SPACING,
     explained,
+    far_carriers,
     likely_carriers,
     overlapping_chances,
 )
@@ -38,6 +40,7 @@ LEAST_VALUES = 8
 CACHED_TEMPLATES = 2**16  # values
 MAX_WORK = 2e7  # places × span: holds a search's memory to about 100 MB
 BEYOND_DOUBT = 1e-30  # a chance that no overlap of taps could bring near a false alarm
+FAR_TRIALS = 0.5 / MAX_CARRIER
 MOST_TESTS = 5
 MOSTLY_CAPTURED = 0.8
 PEAK_MARGIN, SURE_PEAK = 10.0, 0.4  # beyond the best of many chance scores; and a score that is always tested
@@ -77,10 +80,44 @@ class Correlator:
         self._scores = np.zeros(0)
         if level is not None and len(self._times) >= LEAST_VALUES and (self._values != self._values[0]).any():
             self._samples = FrontEnd(period, samples.parts).run(samples, Alignment(first, level), span)
-            self._correlate(len(values))
+            self._length = len(values)
+            self._correlate()
 
     def nearest(self, expected: float, false_alarms: float) -> Match | None:
         """Among the strongest matches, the one nearest to the expected sample position."""
+        match = self._nearest(expected, false_alarms)
+        for far in self._retuned([match] if match and match.strength > SURE_PEAK else []):
+            other = far._nearest(expected, false_alarms / FAR_TRIALS)
+            if other and (not match or other.strength > match.strength):
+                return other
+        return match
+
+    def matches(self, false_alarms: float, once: bool = False) -> list[Match]:
+        """In order, every match that no much stronger one overlaps; with `once`, a clock pattern's best alone."""
+        found = list(self._matches(false_alarms, once))
+        for far in self._retuned(found):
+            found += [
+                match for match in far._matches(false_alarms / FAR_TRIALS, once) if self._is_new(match.position, found)
+            ]
+        return sorted(found)
+
+    def _is_new(self, position: float, found: list[Match]) -> bool:
+        return all(abs(position - match.position) > self._length * self._period / 2 for match in found)
+
+    def _retuned(self, found: list[Match]) -> Iterator["Correlator"]:
+        """This search again, at each far carrier offset that some place suggests where nothing was found."""
+        if self._parts == 1 or not self._scores.size or (found and self._places < self._length * self._rate):
+            return
+        samples = self._samples[MARGIN * self._rate :]
+        for place, carrier in far_carriers(samples, self._rate, self._values, self._times, self._places):
+            position = self._start + place * self._period / self._rate
+            if abs(carrier - self._carrier) > MAX_CARRIER / 2 and self._is_new(position, found):
+                far = copy.copy(self)
+                far._carrier = carrier
+                far._correlate()
+                yield far
+
+    def _nearest(self, expected: float, false_alarms: float) -> Match | None:
         peaks = self._peaks()
         strong = (
             peaks[self._scores[peaks] >= max(EQUAL_STRENGTH, self._tie**2) * self._scores[peaks].max()]
@@ -95,8 +132,7 @@ class Correlator:
         least_left = min((1 - match.strength for match in matches), default=0)
         return next((match for match in matches if 1 - match.strength <= EQUAL_FIT * least_left + 0.02), None)
 
-    def matches(self, false_alarms: float, once: bool = False) -> Iterator[Match]:
-        """In order, every match that no much stronger one overlaps; with `once`, a clock pattern's best alone."""
+    def _matches(self, false_alarms: float, once: bool) -> Iterator[Match]:
         reach = int(self._times[-1]) * self._rate if len(self._times) else 0
         for peak in self._peaks():
             rival = self._scores[max(peak - reach, 0) : peak + reach].max()
@@ -105,9 +141,9 @@ class Correlator:
             ):
                 yield match
 
-    def _correlate(self, length: int) -> None:
+    def _correlate(self) -> None:
         """For each place: the best score over carrier offsets and mirroring, and which hypothesis gave it."""
-        rate, size = self._rate, 1 << (len(self._samples) - 1).bit_length()
+        rate, length, size = self._rate, self._length, 1 << (len(self._samples) - 1).bit_length()
         steps = math.ceil(2 * MAX_CARRIER * length - 0.5) if self._parts > 1 else 0
         self._offsets = self._carrier + np.arange(-steps, steps + 1) / (2 * length)
         centred = (self._values - self._values.mean()).astype(complex)

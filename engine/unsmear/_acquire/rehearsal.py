@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from unsmear._frontend.alignment import Alignment
+from unsmear._frontend.alignment import STILL, Alignment
 from unsmear._kernels.job import FIT, TRIAL
 from unsmear._receiver.plan import Plan
 from unsmear._receiver.receiver import Receiver
@@ -26,11 +26,12 @@ def is_faint(plan: Plan, noise: float) -> bool:
     return plan.parts > 1 and noise > FAINT * plan.cell(plan.constellation.parts)
 
 
-def _scout(plan: Plan, window: Window, alignment: Alignment, reach: int) -> tuple[float, Receiver]:
+def _scout(plan: Plan, window: Window, alignment: Alignment, reach: int, passes: int = 1) -> tuple[float, Receiver]:
     """The noise of a small receiver that has learned the window at just this carrier offset; and it, at the start."""
     receiver = Receiver(plan.plain, Structure("slicer", reach, reach, 0, offset=False))
-    receiver.place(alignment._replace(carrier_spread=0))
-    receiver.replay(FIT, window)
+    for _ in range(passes):
+        receiver.place(alignment._replace(carrier_spread=0, carrier_habit=STILL))
+        receiver.replay(FIT, window)
     noise = receiver.fitted_noise(window)
     receiver.set_noise(min(noise, MOST_NOISE), window.label_count)
     receiver.place(alignment)
@@ -54,7 +55,8 @@ def evidence_for(plan: Plan, window: Window, alignment: Alignment | None, ahead:
     """Bits, from the labels and from the symbols after them, for weighing rival places and carrier offsets."""
     if alignment is None:
         return -math.inf
-    noise, receiver = _scout(plan, window, alignment, min(_reaches(plan, window)[-1], plan.rate + 1))
+    # One pass over a chirp fits only its end.
+    noise, receiver = _scout(plan, window, alignment, min(_reaches(plan, window)[-1], plan.rate + 1), passes=2)
     if not noise < 1:
         return -math.inf
     receiver.replay(TRIAL, window)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.level import Level
-from unsmear._kernels.job import TRIAL
+from unsmear._kernels.job import SCORE, TRIAL
 from unsmear._kernels.lock import SURE
 from unsmear._receiver.receiver import Receiver
 from unsmear._receiver.window import Window
@@ -36,14 +36,14 @@ class _Trials:
 
     def nudged(self, nudge: _Nudge) -> Alignment:
         base, plan = self._base, self._receiver.plan
-        offset, gain = base.level
+        offset, gain, power = base.level
         if plan.parts == 1 and nudge.turns:
             gain, base = -gain, base._replace(tone=base.tone and base.tone._replace(phase=base.tone.phase + 0.5))
         offset += complex(nudge.dc_real / gain, nudge.dc_imaginary / (-gain if base.mirrored else gain))
         return base._replace(
             position=base.position + nudge.symbols * plan.period,
             phase=base.phase + nudge.turns * (plan.parts > 1),
-            level=Level(offset, gain * math.exp(nudge.log_gain)),
+            level=Level(offset, gain * math.exp(nudge.log_gain), power),
         )
 
     def measure(self, nudge: _Nudge) -> float:
@@ -72,7 +72,7 @@ def put_in_step(
     """A twin of `old` at the window's start, at its best within `reach` symbols of the alignment; and its error."""
     plan, receiver, labelled = old.plan, old.copy(), window.label_count > 0
     level = _steadied(old.alignment().level, alignment.level, len(window.labels))
-    alignment = alignment._replace(level=level, phase=phase, carrier_wander=old.carrier_wander)
+    alignment = alignment._replace(level=level, phase=phase, carrier_habit=old.alignment().carrier_habit.calmed())
     if old.structure.tone:
         alignment = with_tone(plan, window, alignment, old.alignment().tone)
     trials, (delays, phases) = _Trials(receiver, window, alignment), LABELLED_TRIALS if labelled else BLIND_TRIALS
@@ -108,7 +108,12 @@ def _steadied(old: Level, new: Level, count: int) -> Level:
     same_offset = abs(new.offset - old.offset) * new.gain * math.sqrt(count) < SAME_OFFSET
     gain = math.copysign(new.gain, old.gain)
     same_gain = 1 / SAME_GAIN < gain / old.gain < SAME_GAIN
-    return Level(old.offset if same_offset else new.offset, old.gain if same_gain else gain)
+    return Level(old.offset if same_offset else new.offset, old.gain if same_gain else gain, new.power)
+
+
+def holds_signal(receiver: Receiver, window: Window) -> bool:
+    """Whether a twin that runs on through the window finds the signal in it."""
+    return receiver.copy().replay(SCORE, window)[0]["evidence"] > SURE / 2
 
 
 def is_open(receiver: Receiver, window: Window) -> bool:

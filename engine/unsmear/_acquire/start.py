@@ -11,7 +11,7 @@ from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, is_faint, least_
 from unsmear._acquire.relock import put_in_step
 from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment
-from unsmear._frontend.level import Level, level_of
+from unsmear._frontend.level import Level
 from unsmear._frontend.samples import Samples
 from unsmear._kernels.job import ALWAYS, FIT, LIVE, NEVER, SCORE
 from unsmear._kernels.lock import USELESS_NOISE
@@ -35,7 +35,7 @@ class Lock(NamedTuple):
 
 def _level(window: Window, position: float, plan: Plan) -> Level | None:
     span = max(len(window.labels), LEVEL_SYMBOLS) * plan.period
-    return level_of(window.samples.between(position, position + span))
+    return plan.front_end.level(window.samples.between(position, position + span))
 
 
 def aligned_to(match: Match, window: Window, plan: Plan) -> Alignment | None:
@@ -49,7 +49,7 @@ def aligned_to(match: Match, window: Window, plan: Plan) -> Alignment | None:
 def aligned_as(old: Receiver, window: Window, position: float) -> Alignment | None:
     """With the old receiver's carrier and clock. None if there is no signal there."""
     level = _level(window, position, old.plan)
-    return level and old.alignment()._replace(position=position, level=level)
+    return level and old.alignment()._replace(position=position, level=level, phase=0)
 
 
 def _unvouched(plan: Plan, window: Window) -> tuple[str, ...]:
@@ -73,13 +73,15 @@ def start_fresh(plan: Plan, window: Window, alignment: Alignment) -> Receiver:
     return receiver.started() if plan.fixed else receiver
 
 
-def start_from_decisions(plan: Plan, samples: Samples, position: float, count: int) -> Receiver | None:
+def start_from_decisions(
+    plan: Plan, samples: Samples, position: float, first: int, count: int, carrier: float
+) -> Receiver | None:
     """A new receiver that has learned from blind decisions on `count` symbols; None if the eye stays shut."""
-    found = start_blind(samples, plan.period, plan.constellation, position, count, plan.cell(1))
+    found = start_blind(samples, plan.front_end, plan.constellation, position, count, plan.cell(1), carrier)
     if found is None:
         return None
     alignment, decisions = found
-    receiver = start_fresh(plan, Window.of(samples, 0, decisions), alignment)
+    receiver = start_fresh(plan, Window.of(samples, first, decisions), alignment)
     receiver.forget_calibration()  # its own decisions vouch for nothing
     return receiver
 
@@ -97,7 +99,8 @@ def lock_on(plan: Plan, old: Receiver | None, window: Window, alignment: Alignme
             recalled, error = put_in_step(old, window, alignment, NEAR_PEAK)
     if plan.adapt != NEVER and not known:
         fresh = start_fresh(plan, window, alignment)
-        if fresh.noise < min(error / FRESH_MARGIN, USELESS_NOISE):
+        is_hasty = old and window.label_count < LEAST_ANCHOR and fresh.noise > max(4 * old.noise, fresh.cell)
+        if fresh.noise < min(error / FRESH_MARGIN, USELESS_NOISE) and not is_hasty:
             rehearsed = _rehearsed(fresh, window, alignment, ahead) if ahead and plan.adapt == ALWAYS else None
             if rehearsed and is_faint(plan, fresh.noise):  # its first guide may have slipped
                 rehearsed = _rehearsed(rehearsed.receiver, window, alignment, ahead) or rehearsed

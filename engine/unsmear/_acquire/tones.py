@@ -13,6 +13,7 @@ LEAST_SYMBOLS = 256  # that are read, where the samples allow
 LINE = 24.0  # times the spectrum's mean around it, which noise reaches once in 1e10 bins
 NEIGHBOURS = 24  # bins either way
 ZOOM = 16
+LASTING = 0.4  # its amplitude in one half of the window, over that in the other
 
 
 def with_tone(plan: Plan, window: Window, alignment: Alignment, known: Tone | None = None) -> Alignment:
@@ -36,5 +37,8 @@ def with_tone(plan: Plan, window: Window, alignment: Alignment, known: Tone | No
         near = rates[peak] + np.arange(-ZOOM, ZOOM + 1) / (ZOOM * count)
         rate = float(near[np.abs(np.einsum("rt,t", np.exp(-2j * np.pi * near[:, None] * times), signal)).argmax()])
         spread = (1 / ZOOM + strength**-0.5) / count
-    phase = float(np.angle(np.sum(signal * np.exp(-2j * np.pi * rate * times)))) / (2 * np.pi)
+    halves = np.array([half.sum() for half in np.array_split(signal * np.exp(-2j * np.pi * rate * times), 2)])
+    if not known and np.abs(halves).min() < LASTING * np.abs(halves).max():
+        return alignment._replace(tone=None)  # as from a clock pattern
+    phase = float(np.angle(halves.sum())) / (2 * np.pi)
     return alignment._replace(tone=Tone(rate, spread, phase, alignment.position, plan.period))

@@ -24,7 +24,7 @@ from unsmear._kernels.vector.simd import (
 SPIKE_RATIO = 4.0  # of a high-ranking magnitude
 OFFSET_SIGNIFICANCE = 4.0  # standard errors; a smaller mean is more likely the data's than the receiver's
 SPIKE = 64.0  # times the mean power: Gaussian noise passes it once in 1e15 samples
-MAX_POWER = 1e6  # beyond this growth the level is measured afresh, long before a cube overflows
+MAX_POWER = 1e7  # beyond this growth the level is measured afresh, long before a cube overflows
 POWER_MEMORY = 8  # steps
 SILENCE = 1e-5  # of the mean power
 SILENT_SAMPLES = 64  # fewer equal ones may be a run of one symbol
@@ -38,6 +38,7 @@ class Leveller:
 class Level(NamedTuple):
     offset: complex
     gain: float
+    power: float = 1.0  # of all the samples at that gain, in the signal's band or not
 
 
 def level_of(samples: Samples) -> Level | None:

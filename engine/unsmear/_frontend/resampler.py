@@ -11,8 +11,8 @@ from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.simd import LANES, absolute, load, minimum, row_totals, store
 from unsmear.config import working_rate
 
-KERNEL_SPAN = 10  # working samples: about 50 dB between a signal's band and what would alias onto it
-KAISER_BETA = 5.0
+# Working samples, and Kaiser's beta. A neighbour two symbol rates away is 75 dB down, if the samples have room for one.
+OPEN_KERNEL, CROWDED_KERNEL = (10, 5.0), (16, 7.5)
 PHASE_BITS = 8  # 256 phases: timing errors near −55 dB
 FRACTION_BITS = 32
 
@@ -30,9 +30,10 @@ def _table(period: float) -> Floats:
     if period == 1:
         return aligned_zeros((0, 0))
     stride = max(period / 2, 1)
-    length, phases = padded(math.ceil(KERNEL_SPAN * stride)), 1 << PHASE_BITS
+    span, beta = CROWDED_KERNEL if period > 3 else OPEN_KERNEL
+    length, phases = padded(math.ceil(span * stride)), 1 << PHASE_BITS
     times = np.arange(length) - (length // 2 - 1) - np.arange(phases)[:, None] / phases
-    taps = np.sinc(times / stride) * np.i0(KAISER_BETA * np.sqrt(1 - (2 * times / length) ** 2))
+    taps = np.sinc(times / stride) * np.i0(beta * np.sqrt(1 - (2 * times / length) ** 2))
     table = aligned_zeros(taps.shape)
     table[:] = taps / taps.sum(axis=1, keepdims=True)
     return table

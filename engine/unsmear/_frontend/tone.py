@@ -22,8 +22,9 @@ class Tone(NamedTuple):
 @inline
 def apply(count: int, shape: Record, sync: Record, planes: Floats) -> None:
     """As the mixer leaves the tone."""
-    rate, phase = sync.tone.rate * (1 + sync.timing.rate) - sync.carrier.rate, sync.tone.value - sync.carrier.value
+    rate, phase = (sync.tone.rate - sync.carrier.rate) * (1 + sync.timing.rate), sync.tone.value - sync.carrier.value
     for i in range(0, count, LANES):
-        turns = (lane_numbers(0.0) + i) * rate + phase
+        times = lane_numbers(0.0) + i
+        turns = (rate - times * (sync.carrier.ramp / 2)) * times + phase
         store(planes, shape.places.tone + i, cos_turns(turns))
         store(planes, shape.places.tone + PLANE + i, cos_turns(turns - 0.25))

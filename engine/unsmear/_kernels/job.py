@@ -7,7 +7,7 @@ from unsmear._kernels.sizes import Floats, Labels, record
 NEVER, FROM_LABELS, ALWAYS = range(3)
 
 # Why a run stopped.
-DONE, STREAK_ENDED, FORM_CHANGED, LABELS_DISAGREE, DECISIONS_FAIL, SIGNAL_GONE = range(6)
+DONE, STREAK_ENDED, FORM_CHANGED, STAYS_LOUD, LABELS_DISAGREE, DECISIONS_FAIL, SIGNAL_GONE = range(7)
 
 # The rows of `Outputs.values`. The soft value has two, and the table, if there is one, a row for each point.
 SHARPNESS, SOFT, TABLE = 0, 1, 3

@@ -245,7 +245,9 @@ def learn(
             if job.adapt != NEVER and (told_rows > 0 or (job.adapt == ALWAYS and reading.teaches)):
                 absorbed = _learn_weights(rx, span, information, own_rows > 0, scratch)
             hidden = 0.0 if reading.tabled else own_rows * insight * state.calibration.excess
+            before = state.noise.power
             _learn_noise(rx, sums, hidden, loudness, reading.teaches or not own_rows)
+            state.noise.unlearned += -absorbed * state.noise.unlearned if absorbed else state.noise.power - before
     re, im = _baseline_slopes(rx, sums)
     power = max(sums[POWER] / sums[ROWS], LEAST_VARIETY)
     variety = max(power - (sums[VALUE] ** 2 + sums[VALUE + 1] ** 2) / (sums[ROWS] * (sums[ROWS] + 1)), LEAST_VARIETY)

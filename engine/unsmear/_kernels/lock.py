@@ -8,7 +8,8 @@ import math
 
 from unsmear._kernels import noise, prior
 from unsmear._kernels.detectors.records import Reading
-from unsmear._kernels.job import DECISIONS_FAIL, DONE, LABELS_DISAGREE, SIGNAL_GONE, Span
+from unsmear._kernels.job import DECISIONS_FAIL, DONE, LABELS_DISAGREE, SIGNAL_GONE, STAYS_LOUD, Span
+from unsmear._kernels.loops import MAX_CLOCK_ERROR
 from unsmear._kernels.records import ReceiverData
 from unsmear._kernels.regression import symbol_power
 from unsmear._kernels.sizes import BLOCK, PLANE, ROW
@@ -43,6 +44,7 @@ WORST_SYMBOL = 12.0  # bits, and nor is one spike
 NEW_LEVEL = 8.0  # bits: the price of fitting the power of a stretch, whether of noise alone or of noise on the signal
 LEEWAY = 0.4  # bits for each error: a blurred signal is so like noise that any flaw in its model would end lock
 USUAL = 1.5  # a ratio of powers that chance often gives over a step
+LONG_BURST = 160  # symbols of loud noise, after which it is asked whether the carrier has stepped
 SHORTEST_GAP = 32.0  # symbols between open-ended bursts
 LONGEST_GAP = 256.0  # symbols that the receiver coasts through
 STRETCHES = BLOCK // LANES
@@ -256,11 +258,12 @@ def weigh_labels(rx: ReceiverData, span: Span, scratch: Record) -> None:
 
 @inline
 def _longest_absence(rx: ReceiverData) -> float:
-    return SHORTEST_GAP if rx.shape.open_ended else LONGEST_GAP
+    """Coasting keeps a rotation that labels settled. Without one it would only miss the next burst's start."""
+    return SHORTEST_GAP if rx.shape.open_ended or rx.state.traffic.unresolved else LONGEST_GAP
 
 
 @inline
-def verdict(rx: ReceiverData, last_chance: bool) -> int:
+def verdict(rx: ReceiverData, count: int, last_chance: bool) -> int:
     """Why lock is lost after a step, or DONE. It is the `last_chance` if a streak of labels has just ended."""
     lock = rx.state.lock
     if max(lock.label_doubt, lock.strain / 1.5) > (LABELS_SURE / 2 if last_chance else LABELS_SURE):
@@ -268,4 +271,6 @@ def verdict(rx: ReceiverData, last_chance: bool) -> int:
     if lock.absent >= _longest_absence(rx):
         return DECISIONS_FAIL if lock.doubt > SURE / 2 else SIGNAL_GONE
     useless = not rx.shape.generative and rx.state.noise.power > USELESS_NOISE * prior.variance(rx.state.source)
-    return DECISIONS_FAIL if useless else DONE
+    if useless or abs(rx.state.sync.timing.rate) >= MAX_CLOCK_ERROR:
+        return DECISIONS_FAIL
+    return STAYS_LOUD if rx.shape.dims == 2 and lock.loud - count < LONG_BURST <= lock.loud else DONE

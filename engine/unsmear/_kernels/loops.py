@@ -1,19 +1,22 @@
-"""The loops for carrier, timing, baseline and tone: Kalman filters on a value and its rate."""
+"""The loops. Carrier and timing each have a bank of Kalman filters; baseline and tone, which matter less, have one."""
 
 import math
 from typing import NamedTuple
 
-from unsmear._kernels.records import ReceiverData
+from unsmear._kernels import bank
+from unsmear._kernels.records import MARK_EVERY, MARKS, ReceiverData
 from unsmear._kernels.sizes import BLOCK
 from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.maths import clamp
 
-MAX_CLOCK_ERROR = 2e-3
-CARRIER_WANDERS = (1e-11, 2e-4)  # turns² a symbol
-TIMING_WANDERS = (1e-10, 1e-5)  # symbols² a symbol
+MAX_CLOCK_ERROR = 0.022
+MAX_CARRIER = 0.75  # cycles a symbol
+TONE_WANDERS = (1e-11, 2e-4)  # turns² a symbol
 BASELINE_WANDERS = (1e-7, 1e-1)  # of the noise, a symbol
 BASELINE_MEMORY = 2048.0  # symbols: what lasts longer is left to the weights
 TIMING_CURVATURE = 2.5  # a flat spectrum's slope, correlated with its difference over one symbol
+LAG_NOISE = 12.0  # for a miss of one symbol, were it in proportion; a large one seems half its size
+MOVING_CLOCK, YOUNG = 1e-7, 128  # symbols² a symbol; and symbols learned
 ALARM, ALARM_GAIN = 2.5, 0.4  # a product that chance seldom gives raises it much faster
 WANDER_GAIN = 0.06  # log change for a unit product of successive surprises
 WANDER_DECAY = 0.008  # so that a still link comes to rest at the least wander
@@ -64,6 +67,13 @@ def has_timing(front_end: Record) -> bool:
     return bool(front_end.rate > 1)
 
 
+@inline
+def owns_timing(rx: ReceiverData) -> bool:
+    """Whether the weights must leave the timing to its loop: they would follow a clock, and run out of taps."""
+    is_moving = has_timing(rx.shape.front_end) and rx.state.sync.timing.wander > MOVING_CLOCK
+    return bool(is_moving and rx.shape.newton and rx.state.noise.count > YOUNG)
+
+
 @kernel
 def _correct(
     loop: Record, miss: float, variance: float, count: int, rows: float, absorbed: float, wanders: tuple[float, float]
@@ -96,24 +106,46 @@ def _predict(loop: Record, count: int) -> None:
     p[2] += count * loop.wander * RATE_WANDER
 
 
+@inline
+def _move_on(loop: Record, kind: int, count: int) -> None:
+    if loop.scale:
+        bank.predict(loop, kind, count)
+
+
+@inline
+def _follow(loop: Record, kind: int, miss: float, variance: float, count: int, rows: float) -> float:
+    if not loop.scale:
+        bank.prime(loop, kind)
+    return bank.correct(loop, miss, variance, count, min(rows / count, 1.0))
+
+
+@inline
+def mark(state: Record, index: int) -> None:
+    """Note where the loops stand, now and then, for a replay to start from."""
+    if index % MARK_EVERY == 0:
+        noted, sync = state.marks[index // MARK_EVERY % MARKS], state.sync
+        noted.index, noted.position, noted.clock = index, sync.position, sync.timing.rate
+        noted.carrier, noted.ramp = sync.carrier.rate, sync.carrier.ramp
+
+
 @kernel
 def coast(front_end: Record, sync: Record, count: int) -> None:
     """Move on by `count` symbols."""
     carrier, timing = sync.carrier, sync.timing
-    if has_carrier(front_end):
-        carrier.rate = clamp(carrier.rate, -0.5, 0.5)
-        turns = clamp(carrier.value + count * carrier.rate, -1e3, 1e3)
-        carrier.value = turns - math.floor(turns)
-        _predict(carrier, count)
     for baseline in (sync.baseline.re, sync.baseline.im):
         baseline.value = clamp(baseline.value * (1 - count / BASELINE_MEMORY), -8.0, 8.0) + 1e-20
         baseline.covariance[0] += count * baseline.wander
     moved = float(count)
     if has_timing(front_end):
-        timing.rate = clamp(timing.rate, -MAX_CLOCK_ERROR, MAX_CLOCK_ERROR)
-        moved += count * timing.rate + clamp(timing.value, -count / (2 * BLOCK), count / (2 * BLOCK))
-        timing.value = 0.0
-        _predict(timing, count)
+        drift = clamp(timing.rate + count / 2 * timing.ramp, -MAX_CLOCK_ERROR, MAX_CLOCK_ERROR)
+        moved += count * drift + clamp(timing.value, -count / (2 * BLOCK), count / (2 * BLOCK))
+        timing.value, timing.rate = 0.0, clamp(timing.rate + count * timing.ramp, -MAX_CLOCK_ERROR, MAX_CLOCK_ERROR)
+        _move_on(timing, bank.CLOCK, count)
+    if has_carrier(front_end):  # it turns with the samples, however the symbols drift among them
+        turns = clamp(carrier.value + moved * (carrier.rate + count / 2 * carrier.ramp), -1e3, 1e3)
+        carrier.value = turns - math.floor(turns)
+        carrier.rate = clamp(carrier.rate + count * carrier.ramp, -MAX_CARRIER, MAX_CARRIER)
+        _move_on(carrier, bank.CARRIER, count)
     if sync.tone.rate:
         sync.tone.rate = clamp(sync.tone.rate, -2.0, 2.0)
         turns = clamp(sync.tone.value + moved * sync.tone.rate, -1e3, 1e3)
@@ -132,12 +164,12 @@ def _quadrature_power(rx: ReceiverData) -> float:
 
 
 @kernel
-def steer(rx: ReceiverData, count: int, slopes: Slopes, power: float) -> None:
+def steer(rx: ReceiverData, count: int, slopes: Slopes, loudness: float, power: float) -> None:
     """Correct carrier and timing after a step of `count` symbols, whose filtered samples have this power."""
     shape, sync, rows = rx.shape, rx.state.sync, slopes.rows
     if not rows or not rx.state.noise.count:
         return
-    noise, absorbed = rx.state.noise.power / shape.dims, slopes.absorbed
+    noise, absorbed = rx.state.noise.power * loudness / shape.dims, slopes.absorbed
     doubt = noise / rows * count / min(rows, count)  # unsure symbols would shift along with the baseline
     wanders = BASELINE_WANDERS[0] * noise, BASELINE_WANDERS[1] * noise
     _correct(sync.baseline.re, slopes.baseline_re / rows, doubt, count, rows, 0.0, wanders)
@@ -146,14 +178,22 @@ def steer(rx: ReceiverData, count: int, slopes: Slopes, power: float) -> None:
     if shape.tone >= 0:
         strength = rx.weights[shape.tone] ** 2 + rx.weights[shape.tone + 1] ** 2 + noise
         scale = 2 / (rows * shape.dims * strength * 2 * math.pi)
-        _correct(sync.tone, slopes.tone * scale, noise * scale / (2 * math.pi), count, rows, absorbed, CARRIER_WANDERS)
+        _correct(sync.tone, slopes.tone * scale, noise * scale / (2 * math.pi), count, rows, absorbed, TONE_WANDERS)
     if has_carrier(shape.front_end):
         curvature = slopes.phase_rows * (power if shape.dims == 2 else _quadrature_power(rx))
         if shape.leak >= 0:
             curvature += rows * (rx.weights[shape.leak] ** 2 + rx.weights[shape.leak + 1] ** 2)
         scale = 1 / (curvature * 2 * math.pi)
-        variance = noise * scale / (2 * math.pi)
-        _correct(sync.carrier, -slopes.phase * scale, variance, count, slopes.phase_rows, absorbed, CARRIER_WANDERS)
+        miss, fine = -slopes.phase * scale, sync.fine
+        moved = _follow(
+            sync.carrier, bank.CARRIER, miss + fine.mean, noise * scale / (2 * math.pi), count, slopes.phase_rows
+        )
+        sync.carrier.value -= absorbed * miss
+        if fine.doubt:
+            fine.value += miss * min(slopes.phase_rows / count, 1.0) - moved
     if has_timing(shape.front_end):
         scale = 1 / (slopes.timing_rows * power * TIMING_CURVATURE)
-        _correct(sync.timing, slopes.timing * scale, noise * scale, count, slopes.timing_rows, absorbed, TIMING_WANDERS)
+        miss = slopes.timing * scale
+        unexplained = max(noise - LAG_NOISE * miss * miss * power, noise / loudness)  # a lag is loud too
+        _follow(sync.timing, bank.CLOCK, miss, unexplained * scale, count, slopes.timing_rows)
+        sync.timing.value -= absorbed * miss * (not owns_timing(rx))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from unsmear._kernels.sizes import MAX_UNITS, Floats, aligned_zeros, floats, padded, record
 from unsmear._kernels.vector.handle import array_type, tuple_type
 from unsmear._kernels.vector.jit import Record, kernel
-from unsmear._kernels.vector.simd import LANES, Vector, full, full_wide, load, narrowed, row_totals, store
+from unsmear._kernels.vector.simd import LANES, Vector, full, full_wide, load, narrowed, row_totals, store, total
 
 LEAST_RIDGE = 3e-5  # float32 cannot invert a wider spread of eigenvalues
 ROWS_PER_WEIGHT = 16  # enough to know each eigenvalue to about a quarter
@@ -148,6 +148,27 @@ def observe(
     if counts.stale >= STALE_SHARE * counts.rows:
         counts.stale = 0
         _invert(newton, which, work)
+
+
+@kernel
+def hold_direction(newton: Newton, work: Record) -> None:
+    """Take out of `work.gradient` all that a move of the weights along `work.update` would mend."""
+    size, stride = newton.gram.shape[1], newton.gram.shape[2]
+    direction, effect = work.update, work.whitened
+    for j in range(0, stride, LANES):
+        store(effect, j, 0.0)
+    for i in range(size):
+        products = full(0.0)
+        for j in range(i - i % LANES, stride, LANES):
+            row = load(newton.gram, i * stride + j)
+            products += row * load(direction, j)
+            store(effect, j, load(effect, j) + row * direction[i])
+        effect[i] += total(products) - newton.gram[0, i, i] * direction[i]
+    slope, curvature = np.float32(0), np.float32(LEAST_RIDGE)
+    for i in range(size):
+        slope, curvature = slope + direction[i] * work.gradient[i], curvature + direction[i] * effect[i]
+    for i in range(size):
+        work.gradient[i] -= effect[i] * (slope / curvature)
 
 
 @kernel

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from unsmear._kernels import bank
 from unsmear._kernels.detectors.records import DETECTOR, DETECTOR_STATE, MAX_CLASSES, MEMORY_TYPE, DetectorMemory
 from unsmear._kernels.newton import NEWTON_TYPE, Newton
 from unsmear._kernels.sizes import MAX_CHANNELS, Floats, floats, record
 from unsmear._kernels.vector.handle import array_type, tuple_type
 from unsmear._kernels.vector.jit import Record
+from unsmear._kernels.vector.simd import LANES
 from unsmear.constellation import MAX_POINTS
 
 # Where each kind of signal starts in the planes: see `_receiver/layout.py`.
@@ -68,12 +70,26 @@ ALPHABET = record(
 PRODUCT = record(order="i4", factors=("i4", 3))  # places
 
 LOOP = record(value="f8", rate="f8", covariance=("f8", 3), wander="f8", last_surprise="f8")
+BANK = record(
+    value="f8",
+    rate="f8",
+    ramp="f8",
+    variance="f8",  # of the value, at the start
+    rate_variance="f8",
+    wander="f8",  # the variance that the value gains a symbol, over a step
+    scale="f8",  # of the misses' variance; 0 until the lanes have started
+    chances=floats(LANES),
+    lanes=floats(bank.ROWS, LANES),
+)
+MARKS, MARK_EVERY = 40, 256  # they reach further back than any review
+MARK = record(index="f8", position="f8", clock="f8", carrier="f8", ramp="f8")
 SYNC = record(
     offset=("f8", (MAX_CHANNELS, 2)),
     gain=("f8", (MAX_CHANNELS, 2)),  # the second is negative where I and Q are swapped
     power=("f8", (MAX_CHANNELS,)),
-    carrier=LOOP,  # in turns
-    timing=LOOP,  # in symbols; `value` only holds a correction until it has moved `position`
+    carrier=BANK,  # in turns
+    fine=record(value="f8", doubt="f8", mean="f8"),  # the smoother's turns beyond those; no doubt while it rests
+    timing=BANK,  # in symbols; `value` only holds a correction until it has moved `position`
     baseline=record(re=LOOP, im=LOOP),  # added to the filtered samples
     tone=LOOP,  # in turns
     position="f8",  # of the next symbol, in input samples
@@ -112,7 +128,8 @@ PRIOR = record(
 )
 STATE = record(
     sync=SYNC,
-    noise=record(power="f8", count="f8"),
+    marks=(MARK, (MARKS,)),  # where the loops have been
+    noise=record(power="f8", count="f8", unlearned="f8"),  # the last has come since the weights last learned
     tail=record(share="f8", power="f8", ratio="f8", entry="f8"),  # its power is over all symbols
     source=record(mean=("f8", (2,)), power="f8"),  # of the symbols that the weights were learned on
     blur=BLUR,
@@ -121,7 +138,7 @@ STATE = record(
     lock=LOCK,
     calibration=CALIBRATION,
     recent=record(symbols="f8", errors="f8", entropy="f8", prior_gain="f8"),  # decaying sums
-    traffic=record(idle="f8", streak="f8", alone="f8"),  # symbols of repetition, labelled, and not
+    traffic=record(idle="f8", streak="f8", alone="f8", unresolved="f8"),  # the first three count symbols
     detector=DETECTOR_STATE,
 )
 

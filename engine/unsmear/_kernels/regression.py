@@ -11,7 +11,7 @@ import numpy as np
 
 from unsmear._kernels import newton, prior
 from unsmear._kernels.job import Span
-from unsmear._kernels.loops import has_carrier, has_timing
+from unsmear._kernels.loops import has_carrier, has_timing, owns_timing
 from unsmear._kernels.records import ReceiverData
 from unsmear._kernels.sizes import PLANE, ROW, Floats
 from unsmear._kernels.vector.jit import Record, inline, kernel
@@ -133,11 +133,22 @@ def symbol_power(rx: ReceiverData) -> float:
 
 
 @inline
+def _unlearned(rx: ReceiverData) -> float:
+    return clamp(rx.state.noise.unlearned, -rx.state.noise.power / 2, rx.state.noise.power * 0.9)
+
+
+@inline
 def gain(rx: ReceiverData) -> float:
     """A least-squares filter shrinks the symbols towards their mean, by its error's share of their variance."""
-    return (
-        1.0 if rx.shape.generative else 1 - min(rx.state.noise.power / prior.variance(rx.state.source), MAX_SHRINKAGE)
-    )
+    learned = rx.state.noise.power - _unlearned(rx)
+    return 1.0 if rx.shape.generative else 1 - min(learned / prior.variance(rx.state.source), MAX_SHRINKAGE)
+
+
+@inline
+def soft_noise(rx: ReceiverData) -> float:
+    """Around a point, once that shrinking is undone."""
+    shrunk = gain(rx)
+    return float(max(rx.state.noise.power + _unlearned(rx) * (1 / shrunk - 1), rx.state.noise.power / 2) / shrunk)
 
 
 @inline
@@ -228,6 +239,18 @@ def descend(rx: ReceiverData, squared_error: float, rows: float, scratch: Record
     return float(step * rows)
 
 
+@inline
+def _delay_direction(rx: ReceiverData, direction: Floats) -> None:
+    """The change of the weights that delays their output."""
+    for i in range(0, rx.shape.size, LANES):
+        store(direction, i, 0.0)
+    for i in range(rx.shape.front):
+        later = rx.newton.features[i].later
+        if later >= 0:
+            direction[later] += rx.weights[i]
+            direction[i] -= rx.weights[later]
+
+
 @kernel
 def newton_step(rx: ReceiverData, rows: float, information: float, own_errors: float, scratch: Record) -> float:
     """RLS on `rows` symbols, which are worth `information` labels. Returns the same share as `descend`.
@@ -239,6 +262,9 @@ def newton_step(rx: ReceiverData, rows: float, information: float, own_errors: f
     newton.observe(
         rx.newton, 0, scratch.planes, shape.dims, scratch.lesson.weight, rows, information, memory, scratch.newton
     )
+    if owns_timing(rx):
+        _delay_direction(rx, scratch.newton.update)
+        newton.hold_direction(rx.newton, scratch.newton)
     newton.solve(rx.newton, 0, scratch.newton)
     weight, rows = rx.newton.counts[0].weight, information
     keep, scale = 1 - max(rows / weight, 1 / TREND_STEPS), math.sqrt(shape.dims / (rows * state.noise.power))

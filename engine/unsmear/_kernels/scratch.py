@@ -9,7 +9,7 @@ from unsmear._kernels.detectors.records import NETWORK_WORK, TRELLIS_WORK
 from unsmear._kernels.newton import NEWTON_WORK
 from unsmear._kernels.sizes import BLOCK, MAX_PLANES, MAX_SPAN, PLANE, ROW, aligned_zeros, floats, record
 from unsmear._kernels.vector.jit import Boxed
-from unsmear._kernels.vector.simd import LANES
+from unsmear._kernels.vector.simd import LANES, WIDE
 from unsmear.constellation import MAX_POINTS
 
 OBSERVED = record(  # what a detector is given
@@ -50,6 +50,13 @@ SCRATCH = record(
     # The rest is private to one stage each.
     front_end=record(levelled=floats(3, MAX_SPAN), products=floats(LANES * LANES)),
     lock=record(terms=floats(LANES * LANES), sums=floats(LANES), logs=floats(LANES), rows=floats(LANES)),
+    smoother=record(
+        before=floats(ROW, WIDE),
+        fits=floats(ROW, WIDE),
+        walk=floats(WIDE + 2 * LANES),
+        told=floats(ROW),
+        turns=floats(3 * ROW),
+    ),
     newton=NEWTON_WORK,
     trellis=TRELLIS_WORK,
     network=NETWORK_WORK,

@@ -1,13 +1,16 @@
 """What follows from the configuration, once it is known whether the samples are complex."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unsmear._frontend.chain import FrontEnd
+from unsmear._frontend import dispersion, tuner
+from unsmear._frontend.chain import FrontEnd, delay_of
 from unsmear._frontend.planes import Planes
+from unsmear._kernels import smoother
 from unsmear._kernels.detectors.kinds import DETECTORS
 from unsmear._kernels.detectors.records import LAG
 from unsmear._kernels.job import ALWAYS, FROM_LABELS, NEVER
@@ -16,8 +19,9 @@ from unsmear._receiver.layout import Layout, lay_out
 from unsmear._receiver.structure import Structure, fixed_structure
 from unsmear.config import Adapt, Config, Filtered, Rls, are_indices, as_complex
 from unsmear.constellation import UNKNOWN
+from unsmear.errors import InputError
 
-LATENCY = 128  # symbols
+MOST_PERIOD = 64  # samples a symbol that the kernels take
 AUTO_AHEAD = 24  # symbols: the most that any of `auto`'s candidates looks ahead
 LEAST_PRIOR = 1e-12  # keeps LLRs finite
 ONE_AXIS = 0.7
@@ -45,13 +49,21 @@ def frame_labels(config: Config) -> FrameLabels:
     return FrameLabels(groups[0], groups[1], values)
 
 
+def least_parts(config: Config) -> int:
+    """Samples are complex from the start if the settings need them so."""
+    return 2 if config.carrier or config.dispersion or np.abs(frame_labels(config).values.imag).max() > 1e-9 else 1
+
+
 class Plan:
     """`parts` is 2 for complex samples and 1 for real ones."""
 
     def __init__(self, config: Config, parts: int, channels: int = 1) -> None:
         self.config, self.parts = config, parts
         self.constellation = config.build_constellation()
-        self.front_end = FrontEnd(config.samples_per_symbol, parts, channels)
+        is_tuned = config.carrier or config.dispersion or config.samples_per_symbol > MOST_PERIOD
+        self.decimators = tuner.decimators(config.samples_per_symbol) if is_tuned else ()
+        self.decimation = math.prod(stage.factor for stage in self.decimators)
+        self.front_end = FrontEnd(config.samples_per_symbol / self.decimation, parts, channels)
         self.period, self.rate = self.front_end.period, self.front_end.rate
         self.planes = Planes(channels, streams=1, parts=parts, rate=self.rate)
         self.adapt, self.frame = ADAPT[config.adapt], frame_labels(config)
@@ -60,7 +72,21 @@ class Plan:
         )
         self.fixed = fixed_structure(config, config.model) if isinstance(config.model, Filtered) else None
         self.reach = self.reach_of(self.fixed) if self.fixed else AUTO_AHEAD + LAG + self.front_end.reach
-        self.grid = next(size for size in (BLOCK, BLOCK // 2, BLOCK // 4) if size + self.reach <= LATENCY)
+        self.grid, self.spare_wait = self._share_latency()
+        self.most_dispersion = dispersion.most_within(self.spare_wait)
+
+    def _share_latency(self) -> tuple[int, int]:
+        """The symbols that are due together, and those that are left for undoing dispersion."""
+        config = self.config
+        fixed = self.reach + math.ceil(delay_of(self.decimators, config.samples_per_symbol)[1])
+        least = dispersion.wait_for(0 if config.dispersion == "auto" else config.dispersion) * bool(config.dispersion)
+        if config.latency < (needed := fixed + least + BLOCK // 4):
+            raise InputError(f"these settings need a latency of {needed} symbols or more, not {config.latency}")
+        room = config.latency - fixed - least
+        if config.dispersion == "auto":  # most goes to the dispersion that may be found
+            room = max(room // 6, BLOCK // 4)
+        grid = next(size for size in (BLOCK, BLOCK // 2, BLOCK // 4) if size <= room)
+        return grid, config.latency - fixed - grid
 
     def set_adapt(self, adapt: Adapt) -> None:
         self.config = Config(**{**dict(self.config), "adapt": adapt})
@@ -79,7 +105,8 @@ class Plan:
 
     def reach_of(self, structure: Structure) -> int:
         """Symbols of samples that a receiver reads beyond those that it decides."""
-        return self.layout(structure).after + DETECTORS[structure.detector].look_ahead + self.front_end.reach
+        lag = max(DETECTORS[structure.detector].look_ahead, smoother.LAG * (self.parts > 1))
+        return self.layout(structure).after + lag + self.front_end.reach
 
     def can_run(self, structure: Structure) -> bool:
         """Whether the kernels can run a structure, whoever chose it."""

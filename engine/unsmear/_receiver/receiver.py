@@ -13,9 +13,10 @@ from unsmear._kernels import lock, named, step
 from unsmear._kernels.detectors.kinds import DETECTORS, Detector
 from unsmear._kernels.job import FORM_CHANGED, SHARPNESS, SOFT, TABLE, TRIAL, Job, Outputs, Purpose
 from unsmear._kernels.learning import LEAST_INSIGHT
+from unsmear._kernels.loops import MAX_CARRIER, MAX_CLOCK_ERROR
 from unsmear._kernels.newton import new_newton
 from unsmear._kernels.noise import LEAST_NOISE
-from unsmear._kernels.records import SHAPE, STATE, ReceiverData
+from unsmear._kernels.records import MARK_EVERY, MARKS, SHAPE, STATE, ReceiverData
 from unsmear._kernels.scratch import scratch
 from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, Labels, aligned_zeros, new_record, padded
 from unsmear._kernels.vector.handle import HANDLE_WORDS
@@ -38,6 +39,8 @@ LEAST_FIT_ROWS = 1.5  # for each weight
 RECALLED_MEMORY = 2048.0  # symbols: the channel may have moved a little in between
 CHANGED_ROWS = 4  # for each weight, if it has moved a lot
 LOPSIDED = 0.25  # the symbols' mean, at unit power
+SAME_TIME, SAME_CARRIER = 0.2, 5e-4  # symbols, and cycles a symbol
+LOSS_SYMBOLS = 320  # that a loss of lock takes to show, at most
 SAME_NOISE = 3.0  # standard errors
 LEARNED_CALIBRATION = ("log_sharpness", "best_log_sharpness", "information")
 
@@ -70,6 +73,7 @@ class Receiver:
         shape, state = self._shape(starting), new_record(STATE, memory=BLOCK * size)
         state["noise"]["power"] = state["detector"]["head_noise"]["power"] = 1
         state["calibration"]["proven_noise"] = state["source"]["power"] = 1
+        state["marks"]["index"] = -1
         log_prior = aligned_zeros((padded(count),))
         if plan.prior is not None:
             log_prior[:count] = np.log2(plan.prior * count)
@@ -240,9 +244,7 @@ class Receiver:
 
         Errors made while learning so few symbols would mostly measure the start.
         """
-        count = len(window.labels)
-        start = self.alignment(back=count)
-        tally = self.trial(window, start._replace(phase=(self.phase - count * start.carrier) % 1))
+        tally = self.trial(window, self.alignment(back=len(window.labels)))
         rows, weights = tally["rows"], (self.layout.size + 2) / self.layout.dims
         error = max(tally.mean_error() - float(self._state["tail"]["power"]), tally.mean_error() / 4)  # the core's
         return error * (rows + weights) / (rows - weights) if rows > LEAST_FIT_ROWS * weights else math.inf
@@ -250,7 +252,7 @@ class Receiver:
     # What it has learned
 
     def set_noise(self, noise: float, rows: int) -> None:
-        self._state["noise"]["power"], self._state["noise"]["count"] = max(noise, LEAST_NOISE), rows
+        self._state["noise"] = new_record(self._state["noise"].dtype, power=max(noise, LEAST_NOISE), count=rows)
 
     def resume(self, error: float, rows: int) -> None:
         """Tell a model that was put back in step how well it fits now."""
@@ -270,15 +272,29 @@ class Receiver:
         The replay took the other's hints for labels, though all were worth only `rows` of them.
         """
         for loop in ("carrier", "timing"):
-            for name in ("rate", "covariance", "wander"):
-                self._sync[loop][name] = incumbent._sync[loop][name]
+            value = self._sync[loop]["value"]
+            self._sync[loop] = incumbent._sync[loop]
+            self._sync[loop]["value"] = value
         for counts in self._rx.newton.counts:
             counts["weight"] = min(counts["weight"], rows)
         ours, theirs = self._state["calibration"], incumbent._state["calibration"]
         if same_form and not ours["information"]:
             for name in LEARNED_CALIBRATION:
                 ours[name] = theirs[name]
-        self.streak = incumbent.streak
+        self._traffic["unresolved"] = incumbent._traffic["unresolved"]
+        self.streak, self._state["marks"] = incumbent.streak, incumbent._state["marks"]
+
+    def recant(self, index: int) -> None:
+        """After a loss at this index: what the loops made of its last symbols may be the cause, or an effect."""
+        marked = (index - LOSS_SYMBOLS) // MARK_EVERY
+        mark = self._state["marks"][marked % MARKS]
+        if mark["index"] == marked * MARK_EVERY >= MARK_EVERY:
+            carrier, timing = self._sync["carrier"], self._sync["timing"]
+            rate = np.clip(mark["carrier"] + mark["ramp"] * (index - mark["index"]), -MAX_CARRIER, MAX_CARRIER)
+            if abs(rate - carrier["rate"]) > SAME_CARRIER:
+                carrier["rate"], carrier["ramp"] = rate, mark["ramp"]
+            if abs(mark["clock"] - timing["rate"]) > SAME_CARRIER:
+                timing["rate"] = mark["clock"]
 
     def forget_calibration(self) -> None:
         for name in LEARNED_CALIBRATION:
@@ -286,6 +302,9 @@ class Receiver:
 
     def forget_statistics(self) -> None:
         self._state["recent"] = 0
+
+    def set_resolved(self, resolved: bool) -> None:
+        self._traffic["unresolved"] = not resolved
 
     def clear_doubts(self) -> None:
         lock.clear_doubts(self._rx)
@@ -315,15 +334,29 @@ class Receiver:
         return float(self._sync["position"])
 
     @property
-    def phase(self) -> float:
-        return float(self._sync["carrier"]["value"])
-
-    @property
-    def carrier_wander(self) -> float:
-        return float(self._sync["carrier"]["wander"])
+    def clock(self) -> float:
+        return float(self._sync["timing"]["rate"])
 
     def alignment(self, back: int = 0) -> Alignment:
-        return Alignment.of(self._sync, self.plan.period, back)
+        return Alignment.of(self._sync, self.plan.period).moved(-back, self.plan.period)
+
+    def alignment_at(self, index: int, back: int) -> Alignment:
+        """Of the symbol `back` before its next, which has this index in its burst.
+
+        The loops know better now than they did then, unless the carrier or the clock has moved since.
+        """
+        guess, marked = self.alignment(back), index + -index % MARK_EVERY
+        mark = self._state["marks"][marked // MARK_EVERY % MARKS]
+        if mark["index"] != marked or marked - index >= back:
+            return guess
+        position, clock, carrier, ramp = (float(mark[name]) for name in ("position", "clock", "carrier", "ramp"))
+        then = guess._replace(position=position, clock=clock, carrier=carrier, ramp=ramp)
+        then = then.moved(index - marked, self.plan.period)
+        if SAME_TIME < abs(then.position - guess.position) / self.plan.period < 2 * MAX_CLOCK_ERROR * back:
+            guess = guess._replace(position=then.position, clock=then.clock)
+        if abs(then.carrier - guess.carrier) > SAME_CARRIER:
+            guess = guess._replace(carrier=then.carrier, ramp=then.ramp)
+        return guess
 
     @property
     def carrier_offset(self) -> float:

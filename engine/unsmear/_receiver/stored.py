@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from unsmear._frontend.level import MAX_POWER
+from unsmear._kernels.bank import MOST_RAMP
 from unsmear._kernels.detectors.kinds import Detector
-from unsmear._kernels.loops import MAX_CLOCK_ERROR
+from unsmear._kernels.loops import MAX_CARRIER, MAX_CLOCK_ERROR
 from unsmear._kernels.named import Field, newton_fields, record_fields
 from unsmear._kernels.records import ReceiverData
 
@@ -39,7 +40,13 @@ def check_ranges(fields: dict[str, Field]) -> None:
     ranges = {
         "sync.position": (-(2**53), 2**53),
         "sync.timing.rate": (-MAX_CLOCK_ERROR, MAX_CLOCK_ERROR),
-        "sync.carrier.rate": (-0.5, 0.5),
+        "sync.carrier.rate": (-MAX_CARRIER, MAX_CARRIER),
+        "sync.carrier.ramp": (-MOST_RAMP, MOST_RAMP),
+        "sync.fine.value": (-1e3, 1e3),
+        "marks.position": (-(2**53), 2**53),
+        "marks.clock": (-MAX_CLOCK_ERROR, MAX_CLOCK_ERROR),
+        "marks.carrier": (-MAX_CARRIER, MAX_CARRIER),
+        "marks.ramp": (-MOST_RAMP, MOST_RAMP),
         "sync.carrier.value": (-2, 2),
         "sync.tone.rate": (-2, 2),
         "sync.offset": (-huge, huge),

@@ -14,6 +14,7 @@ LEAST_PAIRS = 24
 CHANCE = 4.5  # standard deviations
 MOSTLY_PERIODIC = 0.5
 PERIODIC = 0.8  # a repetition that counts as exact, allowing for wrong decisions
+SHORTEST_PERIOD = 7  # symbols; shorter patterns say too little about the channel
 MOST_REPETITION = 0.25
 SHORT_WINDOW = 300  # symbols
 

@@ -18,14 +18,16 @@ def check_stream(stream: Stream) -> None:
     cursor, tracking = progress.cursor, progress.phase == "tracking"
     require(stream.receiver or not tracking, "it is locked without a model")
     require(progress.phase != ("acquiring" if stream.has_preamble else "waiting"), "its phase does not suit its frame")
-    require(
-        buffers.raw.start >= 0 and buffers.raw.start % plan.parts == len(buffers.raw) % plan.parts == 0,
-        "its samples are cut",
-    )
+    require(buffers.raw.start >= 0, "its samples are cut")
     require(
         progress.flush_position <= buffers.received and progress.floor <= buffers.received + MAX_DISTANCE,
         "its samples are misplaced",
     )
+    waiting = (progress.inputs - progress.flush_input) / plan.decimation - (buffers.received - progress.flush_position)
+    require(-2 < waiting <= sum(map(len, buffers.tapes.values())), "its samples are miscounted")
+    for name, tape in buffers.tapes.items():
+        require(tape.values.dtype == "u2" or tape.start % plan.parts == len(tape) % plan.parts == 0, f"{name} is cut")
+    require(abs(progress.found_dispersion or 0) <= plan.most_dispersion, "its dispersion is out of range")
     require(
         progress.flush_index <= progress.first <= cursor <= min(progress.sealed, stream.burst_end),
         "its indices are out of order",
@@ -37,7 +39,10 @@ def check_stream(stream: Stream) -> None:
             stream.receiver.streak <= cursor - progress.first or not tracking,
             "its streak of labels is too long",
         )
-    require(0 <= buffers.labels.start <= cursor and buffers.taught.start <= cursor - MAX_FEEDBACK, "its labels are cut")
+    require(
+        0 <= buffers.labels.start <= cursor and -MAX_FEEDBACK <= buffers.taught.start <= cursor - MAX_FEEDBACK,
+        "its labels are cut",
+    )
     require(cursor - min(buffers.labels.stop, buffers.taught.stop) < MAX_DISTANCE, "its labels are misplaced")
     position = stream.receiver.position if stream.receiver and tracking else progress.position
     lead = (buffers.received - position) / plan.period

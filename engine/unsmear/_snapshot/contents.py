@@ -4,14 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from unsmear._kernels.sizes import MAX_FEEDBACK
 from unsmear._receiver.structure import Structure
 from unsmear._snapshot.container import Entry
 from unsmear._stream.progress import Progress
 from unsmear.config import Config, Strict
 
 VERSION = 2
-Start = Annotated[int, Field(ge=-MAX_FEEDBACK, le=2**55)]
+Start = Annotated[int, Field(ge=-(2**20), le=2**55)]
 
 
 class Header(Strict):

@@ -6,7 +6,7 @@ import orjson
 from numpy.typing import NDArray
 
 from unsmear._kernels import named
-from unsmear._receiver.plan import Plan
+from unsmear._receiver.plan import Plan, least_parts
 from unsmear._receiver.receiver import Receiver
 from unsmear._snapshot import version1
 from unsmear._snapshot.checks import check_stream
@@ -14,6 +14,7 @@ from unsmear._snapshot.container import damaged, require, seal, unseal
 from unsmear._snapshot.contents import VERSION, Header
 from unsmear._stream import driver
 from unsmear._stream.core import Stream
+from unsmear.errors import InputError
 
 MIGRATIONS = {1: version1.migrate}  # each gives the present version's contents
 
@@ -56,8 +57,11 @@ def read(data: bytes) -> Stream:
         require(group in groups, f"nothing is named {path!r:.60}")
         groups[group][name] = array
 
-    plan = Plan(header.config, header.parts)
-    require(header.parts >= plan.constellation.parts, "its samples are real and its points are not")
+    require(header.parts >= least_parts(header.config), "its samples are real and its settings are not")
+    try:
+        plan = Plan(header.config, header.parts)
+    except InputError as problem:
+        raise damaged(problem) from None
     stream = Stream(plan, header.progress)
     if header.structure:
         allowed = header.structure._replace(tone=False) == plan.fixed if plan.fixed else plan.can_run(header.structure)

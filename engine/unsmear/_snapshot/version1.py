@@ -130,6 +130,10 @@ class _Model:
     def named(self, raw: Arrays) -> Arrays:
         size, dims = len(self.features), self.dims
         arrays = {name: raw[name] for name in _STATE if not name.startswith("lock.")}  # doubts start again
+        for loop in ("sync.carrier", "sync.timing"):  # their banks start again from these
+            covariance = arrays.pop(f"{loop}.covariance")
+            arrays |= {f"{loop}.variance": covariance[0, ...], f"{loop}.rate_variance": covariance[2, ...]}
+            del arrays[f"{loop}.last_surprise"]
         arrays |= {"calibration.proven_noise": raw["lock.proven_noise"], "source.power": raw["lock.symbol_power"]}
         arrays |= {name: raw[name][None, : self.width] for name in ("sync.offset", "sync.gain")}
         arrays |= {"sync.power": raw["sync.power"][None], "levels": raw["levels"][:, : self.points]}
@@ -164,6 +168,8 @@ def migrate(opened: Opened) -> tuple[Header, Arrays]:
     arrays |= {f"receiver.{name}": array for name, array in (model.named(raw) if model else {}).items()}
     progress = {"streak" if name == "run" else name: value for name, value in old.progress.items()}
     progress["phase"] = _PHASES.get(str(progress.get("phase")), progress.get("phase"))
+    progress |= {"flush_input": progress.get("flush_position", 0), "inputs": sum(extents["samples"]) // old.width}
+    progress["is_complex"] = old.width > 1
     header = {
         "config": old.config.model_dump(mode="json"),
         "parts": old.width,

@@ -5,7 +5,7 @@ from unsmear._kernels.traffic import SHORTEST_STREAK
 from unsmear._stream.core import Stream
 from unsmear._stream.labelled import LONGEST_WINDOW, MOST_LABELS, attempt
 from unsmear._stream.segments import Segment
-from unsmear._stream.unlabelled import BLIND_SYMBOLS, try_without_labels
+from unsmear._stream.unlabelled import BLIND_SYMBOLS, next_try, try_without_labels
 from unsmear.constellation import UNKNOWN
 
 LABELS_PER_WEIGHT = 3
@@ -17,7 +17,7 @@ def oldest_needed(stream: Stream) -> tuple[int, float]:
     progress, plan = stream.progress, stream.plan
     if progress.phase == "waiting":
         return progress.cursor, progress.position - MOST_LABELS * plan.period
-    back = LONGEST_WINDOW if progress.had_labels else BLIND_SYMBOLS[1]
+    back = LONGEST_WINDOW if progress.had_labels and not progress.announced else BLIND_SYMBOLS[1]
     index = max(progress.search_from, progress.cursor - back)
     return index, stream.expected(index) - plan.config.search_range * plan.period
 
@@ -27,7 +27,7 @@ def acquire(stream: Stream) -> bool:
     progress = stream.progress
     if progress.attempt:
         return attempt(stream)
-    stop = min(stream.due(), stream.block_end(progress.cursor))
+    stop = min(stream.due(), stream.block_end(progress.cursor), next_try(stream))
     if stop <= progress.cursor:
         return False
     known = stream.buffers.known(progress.cursor, stop) != UNKNOWN
@@ -47,7 +47,7 @@ def acquire(stream: Stream) -> bool:
         return tried
     stream.seal(stop)
     stream.emit(Segment(count))
-    progress.position += count * stream.plan.period
+    progress.position += count * stream.period
     progress.search_labels += int(known[:count].sum())
     if progress.reason == "starting" and progress.had_labels:
         progress.reason = "few labels"

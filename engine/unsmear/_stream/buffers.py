@@ -11,6 +11,7 @@ from unsmear._kernels.sizes import MAX_FEEDBACK, Labels
 from unsmear._receiver.plan import Plan
 from unsmear._receiver.receiver import LABEL_PADDING
 from unsmear._receiver.window import Window
+from unsmear._stream.intake import Intake
 from unsmear._stream.progress import Progress
 from unsmear._stream.tape import Tape
 from unsmear.constellation import UNKNOWN
@@ -28,10 +29,11 @@ class Buffers:
         self.raw = Tape(np.float64, progress.flush_position * plan.parts)
         self.labels = Tape(np.uint16, progress.cursor)
         self.taught = Tape(np.uint16, progress.cursor - MAX_FEEDBACK)
+        self._intake = Intake(plan, progress)
 
     @property
     def tapes(self) -> dict[str, Tape]:
-        return {"samples": self.raw, "labels": self.labels, "taught": self.taught}
+        return {"samples": self.raw, "labels": self.labels, "taught": self.taught, **self._intake.tapes}
 
     @property
     def received(self) -> int:
@@ -39,8 +41,8 @@ class Buffers:
 
     def nominal(self, more: int = 0) -> int:
         """The index that the samples so far, and `more`, would reach with no delay and an exact clock."""
-        progress = self._progress
-        return progress.flush_index + math.ceil((self.received + more - progress.flush_position) / self.plan.period)
+        progress, period = self._progress, self.plan.config.samples_per_symbol
+        return progress.flush_index + math.ceil((progress.inputs + more - progress.flush_input) / period)
 
     def samples(self, stop: float | None = None) -> Samples:
         """What may be read, up to position `stop`."""
@@ -49,7 +51,16 @@ class Buffers:
             return kept
         return kept.between(self._progress.floor, kept.stop if stop is None else stop)
 
-    def add_samples(self, samples: NDArray[Any]) -> None:
+    def input_position(self, position: float) -> float:
+        """Among the samples as they came."""
+        return self._progress.flush_input + (position - self._progress.flush_position) * self.plan.decimation
+
+    def add_samples(self, samples: NDArray[Any], final: bool = False) -> None:
+        self._progress.inputs += len(samples)
+        if self._intake.tapes:
+            values = self._intake.run(samples, final)
+            self.raw.grow(len(values))[:] = values
+            return
         room = self.raw.grow(len(samples) * self.plan.parts)
         if self.plan.parts > 1:
             room.view(np.complex128)[:] = samples

@@ -41,14 +41,33 @@ class Stream:
         return self.progress.first + self.length if self.length else NO_LIMIT
 
     @property
+    def period(self) -> float:
+        """Samples a symbol, by the clock that this burst was found to have."""
+        return self.plan.period * (1 + (self.receiver.clock if self.receiver and self.progress.announced else 0))
+
+    @property
+    def known_carrier(self) -> float:
+        """The offset that this burst was found to have."""
+        return self.receiver.carrier_offset if self.receiver and self.progress.announced else 0.0
+
+    @property
     def is_locked(self) -> bool:
         return self.progress.phase == "tracking" and not (self.receiver and self.receiver.is_absent)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no samples have come since the last flush."""
+        return self.progress.inputs == self.progress.flush_input
+
+    def carrier_offset(self, receiver: Receiver) -> float:
+        """From `carrier` or, if that was found, from zero."""
+        return receiver.carrier_offset + (self.progress.found_carrier or 0) * self.plan.config.samples_per_symbol
 
     def afresh(self) -> "Stream":
         """A new stream that knows what this one has learned."""
         stream = Stream(self.plan)
         stream.progress.evidence, stream.progress.reviewed_noise = self.progress.evidence, self.progress.reviewed_noise
-        stream.receiver = self.receiver
+        stream.progress.found_dispersion, stream.receiver = self.progress.found_dispersion, self.receiver
         if stream.receiver:
             stream.receiver.forget_statistics()
         return stream
@@ -69,12 +88,12 @@ class Stream:
 
     def captured(self, position: float) -> int:
         """The index up to which there are samples, with the cursor at `position`."""
-        left = (self.buffers.received - position) / self.plan.period
+        left = (self.buffers.received - position) / self.period
         return self.progress.cursor + max(math.floor(left - LAST_SYMBOL) + 1, 0)
 
     def expected(self, index: int) -> float:
         """Where a symbol should be in the samples, while there is no lock."""
-        return self.progress.position + (index - self.progress.cursor) * self.plan.period
+        return self.progress.position + (index - self.progress.cursor) * self.period
 
     def has_arrived(self, position: float) -> bool:
         return self.final or position <= self.buffers.received
@@ -106,6 +125,7 @@ class Stream:
         receiver.clear_doubts()
         self.buffers.trust_labels(max(since, progress.cursor - MAX_FEEDBACK), progress.cursor)
         receiver.streak = progress.streak
+        receiver.set_resolved(resolved)
         progress.trained_at_lock = progress.trained
         if evidence is not None:
             progress.evidence, progress.reviewed_noise = evidence, receiver.noise
@@ -114,7 +134,14 @@ class Stream:
             progress.announced = True
             progress.bursts += 1
             start = receiver.alignment(back=progress.cursor - progress.first)
-            self.bursts.append(Burst(progress.first, start.position, receiver.snr_db, receiver.carrier_offset))
+            self.bursts.append(
+                Burst(
+                    progress.first,
+                    self.buffers.input_position(start.position),
+                    receiver.snr_db,
+                    self.carrier_offset(receiver),
+                )
+            )
 
     def start_acquiring(self, position: float, reason: str, since: int, may_recall: bool) -> None:
         """With the cursor expected at `position`, and the labels `since` that index still good."""
@@ -124,7 +151,8 @@ class Stream:
         progress.search_from, progress.attempt, progress.attempts, progress.tried_labels = since, "", 0, 0
         progress.may_coast, progress.wanted_labels = False, 0
         progress.search_labels = progress.streak = progress.cursor - since
-        progress.may_recall, progress.recall_at, progress.blind_at = may_recall, progress.cursor, progress.cursor
+        progress.recall_at = progress.blind_at = progress.watch_at = progress.change_at = progress.cursor
+        progress.may_recall = may_recall
 
     def plan_attempt(self) -> None:
         """Look next for the labels gathered so far, starting near where they are expected."""

@@ -2,38 +2,46 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from unsmear._kernels.sizes import MAX_FEEDBACK
 from unsmear._stream import acquiring, reviewing, tracking, waiting
 from unsmear._stream.buffers import Buffers
+from unsmear._stream.causes import likely_cause
 from unsmear._stream.core import LOOK_BACK, Stream
 from unsmear._stream.segments import Segment
 from unsmear.constellation import UNKNOWN
 
 SLICE = 1 << 15  # samples taken in at once, so that they stay in cache and memory stays flat
 FILTER_SPAN = 320  # symbols: more than any model reads behind its own
-CLOCK_SLACK = 1.01
+CLOCK_SLACK = 1.05
 
 
 def feed(stream: Stream, samples: NDArray[Any]) -> None:
     for start in range(0, len(samples), SLICE):
-        stream.buffers.add_samples(samples[start : start + SLICE])
+        piece = samples[start : start + SLICE]
+        if stream.plan.parts > 1 and not stream.progress.is_complex:
+            stream.progress.is_complex = bool(np.iscomplexobj(piece) and (np.abs(piece.imag) > 0).any())
+        stream.buffers.add_samples(piece)
         _drain(stream)
         _forget(stream)
 
 
 def flush(stream: Stream) -> None:
     """Decide everything that is left, and start a new burst."""
-    progress, received = stream.progress, stream.buffers.received
-    if received > progress.flush_position:
+    progress = stream.progress
+    if not stream.is_idle:
+        stream.buffers.add_samples(np.empty(0), final=True)
         stream.final = True
         _drain(stream)
         stream.final = False
         progress.ended_locked, progress.ended_delay = stream.is_locked, delay(stream)
         if not stream.has_preamble and (uncaptured := stream.buffers.nominal() - progress.cursor) > 0:
             stream.emit(Segment(uncaptured))
-    reason, resolved = progress.reason, progress.resolved
+        progress.ended_cause = "" if progress.ended_locked else likely_cause(stream)
+    reason, resolved, received = progress.reason, progress.resolved, stream.buffers.received
+    progress.flush_input, progress.compensating = progress.inputs, False
     progress.flush_index = progress.sealed = progress.label_end = progress.cursor
     progress.flush_position = progress.floor = received
     stream.buffers = Buffers(stream.plan, progress)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unsmear._acquire.correlation import MARGIN, Correlator, Match
+from unsmear._acquire.drift import with_clock, with_ramp
 from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, MOST_AHEAD, is_faint
 from unsmear._acquire.relock import put_in_step
 from unsmear._acquire.start import NEAR_PEAK, Lock, aligned_as, aligned_to, catch_up, lock_on, start_from_decisions
@@ -10,7 +11,7 @@ from unsmear._kernels.job import ALWAYS, NEVER
 from unsmear._kernels.lock import AS_BEFORE, CONFIRMING_CELLS
 from unsmear._kernels.traffic import SHORTEST_STREAK
 from unsmear._receiver.receiver import Receiver
-from unsmear._receiver.window import MOSTLY_PERIODIC, Window, repetition
+from unsmear._receiver.window import MOSTLY_PERIODIC, SHORTEST_PERIOD, Window, repetition
 from unsmear._stream.core import Stream
 from unsmear._stream.unlabelled import BLIND_SYMBOLS
 from unsmear.constellation import UNKNOWN
@@ -20,7 +21,6 @@ MOST_LABELS, LONGEST_WINDOW = 512, 2048  # what one attempt uses
 RECENT_LABELS = 128  # tried as well, in case the older ones are from before a change
 FAR_LABELS = 20  # fewer cannot stand out over the whole range
 FALSE_ALARMS = 1e-4  # for the first attempt; the n-th gets an n-th of it
-SHORTEST_PERIOD = 7  # symbols; shorter patterns say too little about the channel
 SAME_CARRIER = 4.0  # spreads
 LEAST_NOVELTY = 2  # symbols that break such a pattern, as a sync word does
 SPARSE = 8  # symbols for each label
@@ -86,14 +86,14 @@ def _lock_on_labels(stream: Stream, window: Window, start: int, reach: int) -> b
     lock = None
     if old and reach <= NEAR and progress.false_starts < 2:
         lock = _confirmed(old, window, expected, min(NEAR_PEAK * (1 if progress.resolved else 2), reach))
-    is_settled = lock and lock.evidence is None and progress.announced and not is_faint(plan, lock.receiver.noise)
-    if not is_settled:  # as after a slip: no need to search
+    is_known = lock and lock.evidence is None and not is_faint(plan, lock.receiver.noise)
+    if not (is_known and progress.announced):  # as after a slip: no need to search
         values = plan.values_of(window.labels)
         looked = Correlator(
-            window.samples, period, values, expected - reach * period, 2 * reach + 1, _old_carrier(stream)
+            window.samples, period, values, expected - reach * period, 2 * reach + 1, stream.known_carrier
         )
         if match := looked.nearest(expected, FALSE_ALARMS / progress.attempts):
-            if progress.attempt == "near" and _wants_more(stream, window, match):
+            if progress.attempt == "near" and not is_known and _wants_more(stream, window, match):
                 progress.attempt = "ahead"
                 if progress.streak and rows < FEW_LABELS:
                     progress.attempt, progress.tried_labels, progress.wanted_labels = "", 0, FEW_LABELS
@@ -126,7 +126,9 @@ def _confirmed_blind(stream: Stream, window: Window, expected: float, reach: int
     """Lone pilots that are all alike cannot train a filter, but they can place one found from the payload."""
     if stream.plan.adapt != ALWAYS:
         return None
-    guess = start_from_decisions(stream.plan, window.samples, expected, len(window.labels))
+    guess = start_from_decisions(
+        stream.plan, window.samples, expected, window.first, len(window.labels), stream.known_carrier
+    )
     lock = _confirmed(guess, window, expected, reach) if guess else None
     return lock._replace(evidence=window.label_count) if lock else None
 
@@ -145,10 +147,14 @@ def start_at(stream: Stream, window: Window, match: Match) -> Lock | None:
     if ahead < LEAST_AHEAD or not _wants_more(stream, window, match):
         ahead = 0
     if alignment := aligned_to(match, window, plan):
+        alignment = with_clock(plan, window, alignment._replace(clock=stream.period / plan.period - 1))
+        alignment = with_ramp(plan, window, alignment)
         old = stream.receiver.alignment() if stream.receiver and stream.progress.announced else None
+        if old:
+            alignment = alignment._replace(timing_habit=old.timing_habit.stirred())
         if (
             old
-            and not stream.progress.false_starts
+            and not (stream.progress.false_starts or alignment.ramp)
             and abs(old.carrier - match.carrier_offset) < SAME_CARRIER * match.carrier_spread
         ):
             alignment = alignment._replace(
@@ -158,7 +164,3 @@ def start_at(stream: Stream, window: Window, match: Match) -> Lock | None:
     if lock is None:
         stream.progress.reason = "poor fit" if stream.receiver or stream.plan.adapt != NEVER else "untrained"
     return lock
-
-
-def _old_carrier(stream: Stream) -> float:
-    return stream.receiver.alignment().carrier if stream.receiver and stream.progress.announced else 0.0

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 Count = Annotated[int, Field(ge=0, le=2**53)]
+Dispersion = Annotated[float, Field(ge=-(2**16), le=2**16)]
 Position = Annotated[float, Field(ge=-(2**53), le=2**53)]
 
 REASONS = {
@@ -26,14 +27,14 @@ REASONS = {
         "check the constellation and samples_per_symbol, or give training"
     ),
     "labels disagree": "lock was lost: the training stopped matching, as after a slip or a change of channel",
-    "decisions fail": "lock was lost: the signal faded, changed or gave way to noise; training will restore it",
+    "decisions fail": "lock was lost: the signal faded, changed or gave way to noise",
     "signal gone": "lock was lost: the samples became constant, missing or far too large",
 }
 
 
 @dataclass
 class Progress:
-    """Indices count symbols, and positions input samples, from the start of the stream."""
+    """Indices count symbols, and positions buffered samples, from the start of the stream."""
 
     __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -44,6 +45,13 @@ class Progress:
     label_end: Count = 0  # one past the last label given
     flush_index: Count = 0  # where the nominal position counts from
     flush_position: Count = 0
+    flush_input: Count = 0  # the same in the samples as they came, before any decimation
+    inputs: Count = 0  # of those, so far
+    is_complex: bool = False  # whether any had an imaginary part
+    found_carrier: Annotated[float, Field(ge=-0.5, le=0.5)] | None = None  # for settings that are "auto"
+    found_dispersion: Dispersion | None = None
+    excess_dispersion: Dispersion = 0.0  # found, but more than the latency allows
+    compensating: bool = False
     floor: Count = 0  # samples before this are not read
 
     first: Count = 0  # the burst's first symbol
@@ -65,6 +73,8 @@ class Progress:
     may_coast: bool = False  # the samples alone ended lock, so the signal may come back just as it was
     recall_at: Count = 0
     blind_at: Count = 0
+    watch_at: Count = 0
+    change_at: Count = 0  # where the samples last changed their character, or are about to
 
     taught_from: Count = 0  # decisions since here can be replayed
     review_at: Count = 0
@@ -75,3 +85,4 @@ class Progress:
     bursts: Count = 0
     ended_locked: bool = False  # how the last flush left things, for the statistics
     ended_delay: Position = 0.0
+    ended_cause: Annotated[str, Field(max_length=400)] = ""

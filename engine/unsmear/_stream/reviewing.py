@@ -4,7 +4,6 @@ import numpy as np
 
 from unsmear._acquire.start import anchored
 from unsmear._acquire.tones import with_tone
-from unsmear._frontend.level import level_of
 from unsmear._kernels.job import ALWAYS, NEVER
 from unsmear._kernels.sizes import BLOCK
 from unsmear._receiver.choice import choose
@@ -83,8 +82,8 @@ def _review(stream: Stream, receiver: Receiver) -> Receiver:
     end = receiver.position + (plan.reach - 2) * plan.period
     window = stream.buffers.window(start, progress.cursor, end, hints=plan.adapt == ALWAYS)
     told = int(np.count_nonzero(window.told != UNKNOWN))
-    alignment = receiver.alignment(back=progress.cursor - start)
-    level = level_of(window.samples.between(alignment.position, receiver.position))
+    alignment = receiver.alignment_at(start - progress.first, back=progress.cursor - start)
+    level = plan.front_end.level(window.samples.between(alignment.position, receiver.position))
     varied = window.is_varied(len(plan.constellation))
     if level and varied and told >= max(min(progress.evidence, _longest_review(stream)) * ENOUGH, BLOCK // 4):
         alignment = with_tone(plan, window, alignment._replace(level=level))

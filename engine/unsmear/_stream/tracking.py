@@ -2,10 +2,22 @@
 
 import numpy as np
 
-from unsmear._kernels.job import DECISIONS_FAIL, FORM_CHANGED, LABELS_DISAGREE, LIVE, SIGNAL_GONE, STREAK_ENDED, Job
+from unsmear._acquire.drift import has_left
+from unsmear._kernels.job import (
+    DECISIONS_FAIL,
+    FORM_CHANGED,
+    LABELS_DISAGREE,
+    LIVE,
+    SIGNAL_GONE,
+    STAYS_LOUD,
+    STREAK_ENDED,
+    Job,
+)
+from unsmear._kernels.lock import LONG_BURST
 from unsmear._kernels.sizes import BLOCK
 from unsmear._kernels.traffic import SHORTEST_STREAK
 from unsmear._receiver.receiver import LABEL_PADDING, Receiver
+from unsmear._receiver.window import Window
 from unsmear._stream import reviewing
 from unsmear._stream.core import LOOK_BACK, Stream
 from unsmear._stream.segments import Segment
@@ -44,6 +56,11 @@ def track(stream: Stream, receiver: Receiver) -> bool:
         stream.start_burst(receiver.position - 2 * plan.period)
     elif why in LOSSES:
         _lose_lock(stream, receiver, why)
+    elif why == STAYS_LOUD:
+        end = receiver.position + (plan.reach - 2) * plan.period
+        if has_left(receiver, Window.of(buffers.samples(end), 0, np.full(LONG_BURST, UNKNOWN, np.uint16))):
+            _lose_lock(stream, receiver, DECISIONS_FAIL)
+            progress.may_recall = False
     elif why == STREAK_ENDED:
         reviewing.after_streak(stream, receiver)
     elif progress.cursor < stop:
@@ -60,6 +77,7 @@ def track(stream: Stream, receiver: Receiver) -> bool:
 
 def _lose_lock(stream: Stream, receiver: Receiver, why: int) -> None:
     progress, period = stream.progress, stream.plan.period
+    receiver.recant(progress.cursor - progress.first)
     if not receiver.is_finite:
         stream.receiver = None
     if stream.has_preamble:  # the next burst may have begun before the loss showed

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from unsmear._acquire.correlation import MARGIN, Correlator
+from unsmear._acquire.carrier import MAX_CARRIER
+from unsmear._acquire.correlation import MARGIN, Correlator, Match
 from unsmear._acquire.rehearsal import evidence_for
 from unsmear._acquire.start import aligned_to
 from unsmear._receiver.receiver import NO_LIMIT
@@ -27,6 +28,11 @@ def _opening(preamble: bytes, point_count: int) -> int:
     return len(labels) if is_clock else min(len(labels), OPENING_LABELS)
 
 
+def _far_offset(match: Match) -> float:
+    """In the samples as they came; 0 if the usual search covers it."""
+    return (-1 if match.mirrored else 1) * match.carrier_offset * (abs(match.carrier_offset) > MAX_CARRIER)
+
+
 def find_preamble(stream: Stream) -> bool:
     """Search the next stretch of samples for the preamble. Returns whether there may be more to do."""
     progress, plan = stream.progress, stream.plan
@@ -43,8 +49,15 @@ def find_preamble(stream: Stream) -> bool:
         if match.position >= progress.position + MARGIN * period / 2:
             break
         if len(preamble) > opening:
-            closer = Correlator(samples, period, values, match.position - NEAR * period, 2 * NEAR + 1)
-            if not (whole := next(closer.matches(FALSE_ALARMS, once=True), None)):
+            closer = Correlator(
+                samples,
+                period,
+                values,
+                match.position - NEAR * period,
+                2 * NEAR + 1,
+                _far_offset(match),
+            )
+            if not (whole := next(iter(closer.matches(FALSE_ALARMS, once=True)), None)):
                 continue
             match = whole
         window = Window.of(samples, 0, preamble)

@@ -46,6 +46,6 @@ def line_up(capture: Series, sent: Sent, config: Config, train: int | None = Non
     if not sent.loops and missed <= min(config.search_range, (sent.length if train is None else train) / 2):
         # Only just missed: keep result k about sent symbol k, at the price of a few flat results.
         sent, position = sent.shifted(-missed), position - missed * locator.rate
-    lead = min(LEAD, config.search_range // 2) if train != 0 else 0
+    lead = min(LEAD + config.latency * bool(config.dispersion), config.search_range // 2) if train != 0 else 0
     inverted = is_inverted(place, capture, config) if sent.pattern else None
     return Start(sent, position, max(0, round(position - lead * locator.rate)), passes_unused, inverted)

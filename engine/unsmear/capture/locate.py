@@ -17,6 +17,8 @@ TEMPLATE = 256  # symbols sought at once; with complex samples the cost grows wi
 CHECKS = (1, 2, 4, 8)  # templates further on, which tell the true start from a repeat of its first symbols
 ABOUT_EQUAL = 0.8  # a later match wins only if this share of its strength still beats the earlier one
 STRETCH = 2**15  # symbols of the capture searched at once
+MOST_SAMPLES = 2**23  # of those
+AUTO_SYMBOLS = 512  # around a search, in which to find a carrier or a dispersion
 PROBE = 2**13  # symbols of the capture that are sought in the sequence, when its start was not captured
 MOST_SHORT_PROBES = 1000  # the shorter the capture, the more steps through the sequence, and the less they show
 SEQUENCE_PROBES = 4  # each costs a search of the whole sequence
@@ -48,7 +50,8 @@ class Locator:
 
     def __init__(self, capture: Series, config: Config) -> None:
         self.capture = capture
-        self.rate = config.samples_per_symbol
+        self.rate, self._config = config.samples_per_symbol, config
+        self._stretch = min(STRETCH, int(MOST_SAMPLES / self.rate))
         self.unit = config.build_constellation().unit
         self.template = max(1, min(TEMPLATE, int(capture.length / self.rate / 3)))
 
@@ -83,7 +86,7 @@ class Locator:
             while start < self.capture.length:
                 shown.update(start - shown.n)
                 best = self.best(self._within(sent, start, span), best)
-                start, span = start + span, min(2 * span, STRETCH * self.rate)
+                start, span = start + span, min(2 * span, self._stretch * self.rate)
                 if best and best.confirmed:
                     if best.strength >= ABOUT_EQUAL or sent.loops:
                         break
@@ -134,7 +137,7 @@ class Locator:
 
     def rewound(self, place: Place) -> Place:
         """Follows the sequence back to where it, the signal or the capture begins."""
-        step = STRETCH
+        step = self._stretch
         while step >= SLACK:
             room = math.floor(place.position / self.rate)
             back = min(step, room if place.sent.loops else min(room, place.sent.offset))
@@ -185,12 +188,16 @@ class Locator:
         if not known.any():
             return
         values = np.where(known, self.unit[labels * known], 0)[: np.flatnonzero(known)[-1] + 1]
-        first = max(0, math.floor(start - SLACK * self.rate))
+        carrier, dispersion = self._config.carrier, self._config.dispersion
+        slack = SLACK + (self._config.latency if dispersion else 0) + AUTO_SYMBOLS * ("auto" in (carrier, dispersion))
+        first = max(0, math.floor(start - slack * self.rate))
         overlap = len(values) / 2 * self.rate
-        samples = self.capture.read(first, math.ceil(start + span + overlap + (len(values) + SLACK) * self.rate))
+        samples = self.capture.read(first, math.ceil(start + span + overlap + (len(values) + slack) * self.rate))
         # Further on, a match would be of the first few values only.
         last = min(start + span + self.rate, self.capture.length - overlap)
-        matches = find_training(samples, values, self.rate) if len(samples) else []
+        matches = (
+            find_training(samples, values, self.rate, carrier=carrier, dispersion=dispersion) if len(samples) else []
+        )
         if len(matches) > 1 and not self._is_periodic(sent, TEMPLATE):
             # 1010… and a sync word match nearly as well a few symbols off, but only one such place can be true.
             positions, strengths = np.array([(match.position, match.strength) for match in matches]).T
@@ -198,5 +205,5 @@ class Locator:
             strongest = [strengths[low:high].max() for low, high in zip(lows, highs, strict=True)]
             matches = list(compress(matches, strengths == strongest))
         for match in matches:
-            if first + match.position <= last:
+            if start - (SLACK + self.template) * self.rate <= first + match.position <= last:
                 yield Place(sent, first + match.position, match.strength)

@@ -23,6 +23,7 @@ Bits = NDArray[np.uint8]
 
 SHORT_ORDER = 15  # up to this order, a search of the whole pattern is quick
 SEARCHABLE_ORDER = 23  # and up to this, searching it takes seconds or minutes, not hours
+SIGNAL_SETTINGS = {"constellation", "samples_per_symbol", "carrier", "dispersion", "latency"}
 PROBES = 8
 RUNS_TRIED = 8
 MENDING_REACH = 4096  # bits either side of a run
@@ -72,7 +73,7 @@ def is_inverted(place: Place, capture: Series, config: Config) -> bool | None:
     constellation, rate = config.build_constellation(), config.samples_per_symbol
     if place.sent.inverted:
         return True
-    if np.iscomplexobj(capture.read(0, 1)):
+    if config.carrier or np.iscomplexobj(capture.read(0, 1)):
         return False if len(_polarities(constellation)) > 1 else None
     first = max(0, round(place.position - CURSOR_REACH * rate))
     samples = capture.read(first, round(place.position + (SIGN_SYMBOLS + CURSOR_REACH) * rate)).astype(float)
@@ -100,7 +101,7 @@ def _decisions(samples: NDArray[Any], config: Config) -> Iterator[tuple[NDArray[
     scaled = constellation.centre + constellation.scale * (samples - finite.mean()) / finite.std()
     for first in np.unique(np.arange(0, rate, rate / 3).astype(int)):
         yield constellation.nearest(scaled[np.arange(first, len(samples) - 1, rate).round().astype(int)]), first
-    equalizer = unsmear.Equalizer(constellation=config.constellation, samples_per_symbol=rate)
+    equalizer = unsmear.Equalizer(**config.model_dump(include=SIGNAL_SETTINGS))
     result = unsmear.Result.join([equalizer.process(samples), equalizer.flush()])
     if result.locked.any():
         yield result.symbols, 0

@@ -7,7 +7,7 @@ import { fetchJson, server } from "./server.js";
 /** `signal` ends when the user leaves the view that asked. */
 export async function askForSession(signal) {
   const { constellations, models } = await fetchJson("choices", signal);
-  const rate = { name: "rate", type: "number", value: 1, min: 1, max: 64, step: "any", required: true };
+  const rate = { name: "rate", type: "number", value: 1, min: 1, max: 4096, step: "any", required: true };
   ask({
     title: "New session",
     verb: "Create",

@@ -41,7 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("capture")
     group.add_argument("capture", type=Path, metavar="CAPTURE", help="a file, or - for raw samples on standard input")
     add_file_options(group)
-    group.add_argument("--symbol-rate", type=positive_number, metavar="HZ", help="instead of --samples-per-symbol")
+    group.add_argument(
+        "--symbol-rate",
+        type=_symbol_rate,
+        metavar="HZ",
+        help="instead of --samples-per-symbol; auto estimates it from a file",
+    )
+    group.add_argument("--carrier-hz", type=float, metavar="HZ", help="instead of --carrier")
     group.add_argument("--sample-rate", type=positive_number, metavar="HZ", help="default: from the file")
 
     group = parser.add_argument_group("training (with none, the start is blind)")
@@ -69,6 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--load-model", type=Path, metavar="FILE", help="start from a saved model, with its settings")
     group.add_argument("--server", metavar="URL", help="equalize there; the key is read from UNSMEAR_API_KEY")
     add_config_options(parser)
+
+
+def _symbol_rate(text: str) -> float | str:
+    return "auto" if text.lower() == "auto" else positive_number(text)
 
 
 def _outputs(text: str) -> list[str]:

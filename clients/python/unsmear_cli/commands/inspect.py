@@ -10,6 +10,7 @@ import numpy as np
 from unsmear import InputError
 from unsmear.capture import readers
 from unsmear.capture.series import Series
+from unsmear.capture.signal import Signal, likely_signal
 from unsmear_cli.options import add_file_options
 from unsmear_cli.terminal import tabulate
 
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     signals = [picked] if picked else [series for series in contents.series if not series.is_axis]
     rates, per_symbol = {series.sample_rate for series in signals}, {series.samples_per_symbol for series in signals}
     rate, samples_per_symbol = (next(iter(found)) if len(found) == 1 else None for found in (rates, per_symbol))
+    signal = likely_signal(picked) if picked else Signal()
     if args.json:
         report = {
             "file": str(args.file),
@@ -44,6 +46,13 @@ def run(args: argparse.Namespace) -> int:
             "sample_rate": rate,
             "samples_per_symbol": samples_per_symbol,
             "samples": picked and picked.name,
+            "signal": {
+                **signal._asdict(),
+                **{
+                    f"{name}_hz": value * rate if rate and value is not None else None
+                    for name, value in signal._asdict().items()
+                },
+            },
             "columns": columns,
         }
         print(json.dumps(report, indent=2, default=lambda value: [value.real, value.imag]))
@@ -55,6 +64,7 @@ def run(args: argparse.Namespace) -> int:
             ("Sample rate", f"{rate:.7g} Hz" if rate else "differs by column" if len(rates) > 1 else "not in the file"),
             *([("Samples a symbol", f"{samples_per_symbol:g}")] if samples_per_symbol else []),
             ("Samples", f"column {picked.name}, {picked.length:,} values" if picked else str(doubt)),
+            *_signal_rows(signal, rate),
         ]
     )
     print()
@@ -62,6 +72,24 @@ def run(args: argparse.Namespace) -> int:
     headings[4:4] = ["sample_rate"] * (len(rates) > 1)
     tabulate([headings, *([_text(column[heading]) for heading in headings] for column in columns)])
     return 0
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
+def _signal_rows(signal: Signal, rate: float | None) -> list[tuple[str, str]]:
+    scale, unit = (rate, "Hz") if rate else (1, "cycles a sample")
+    rows = []
+    if signal.carrier is not None and signal.bandwidth is not None:
+        rows.append(
+            ("Likely carrier", f"{_rounded(signal.carrier * scale, 4)} {unit}" if signal.carrier else "none: baseband")
+        )
+        rows.append(("Likely bandwidth", f"{_rounded(signal.bandwidth * scale, 3)} {unit}"))
+    if signal.symbol_rate:
+        in_baud = f"{signal.symbol_rate * rate:.6g} Bd, or " if rate else ""
+        rows.append(("Likely symbol rate", f"{in_baud}{1 / signal.symbol_rate:.6g} samples a symbol"))
+    return rows
 
 
 def describe(series: Series) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import numpy as np
 from unsmear import Config, InputError, simulate
 from unsmear.capture import training
 from unsmear.capture.readers.sigmf import SPS_KEY
+from unsmear.config import MAX_LATENCY
 from unsmear.prbs import PATTERNS
 from unsmear_cli.destination import check_destinations, whole_file
 from unsmear_cli.options import at_least, flag, positive_number, setting
@@ -34,7 +35,15 @@ LINK_OPTIONS = {
     "cube": "gain of the y³ term",
     "delay": "in symbols",
     "clock_ppm": "the sample clock's error",
+    "jitter": "symbols from peak to peak",
+    "jitter_period": "in symbols (default: 10000)",
+    "spread_ppm": "how far a spread-spectrum clock slows",
+    "spread_period": "in symbols (default: 150000)",
+    "dispersion": "symbols of group delay across one symbol rate",
     "carrier_offset": "cycles a symbol",
+    "carrier_ramp": "what that gains each symbol",
+    "carrier_step": "and what it gains at once",
+    "carrier_step_at": "the symbol at which it does",
     "phase": "radians",
     "phase_noise": "radians a symbol",
     "change_at": "the symbol at which the taps change",
@@ -47,6 +56,10 @@ LINK_OPTIONS = {
     "noise_burst_db": "a burst over the signal (default: 10)",
     "tone_frequency": "of an interfering tone, in cycles a symbol",
     "tone_db": "the tone over the signal (default: 0)",
+    "neighbour_offset": "symbol rates to another signal",
+    "neighbour_db": "how much stronger it is (default: 0)",
+    "carrier": "cycles a sample",
+    "passband": "real samples on that carrier",
     "gain": "applied last",
     "dc": "added last",
 }
@@ -73,12 +86,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace files that this command did not write")
     group = parser.add_argument_group("link (each replaces the preset's value)")
     for name, meaning in LINK_OPTIONS.items():
-        is_number = inspect.signature(simulate.link).parameters[name].annotation in (
-            float,
-            int,
-            int | None,
-            float | None,
-        )
+        annotation = inspect.signature(simulate.link).parameters[name].annotation
+        if annotation is bool:
+            group.add_argument(flag(name), action="store_true", default=None, help=meaning)
+            continue
+        is_number = annotation in (float, int, int | None, float | None)
         kind = float if is_number else str if name == "pulse" else setting
         group.add_argument(flag(name), type=kind, metavar="VALUE", help=meaning)
 
@@ -114,6 +126,12 @@ def run(args: argparse.Namespace) -> int:
     points = points if isinstance(points, str) else ",".join(str(point).strip("()") for point in points)
     command = ["unsmear", "equalize", _word(meta), "--constellation", points, "--training", _word(sent)]
     command += [] if isinstance(settings["constellation"], str) else ["--training-as", "indices"]
+    command += [f"{flag(name)}={value:.9g}" for name in ("carrier", "dispersion") if (value := settings.get(name))]
+    command += (
+        ["--latency", str(min(256 + 2 * int(abs(config.dispersion)), MAX_LATENCY))]
+        if isinstance(config.dispersion, float) and config.dispersion
+        else []
+    )
     command += ["--train", str(suggested_training(settings, args.symbols)), "--output", _word(Path(f"{stem}.npz"))]
     print(f"Wrote {len(samples):,} samples and the {args.symbols:,} symbols sent. To equalize them:")
     tell(f"  {shlex.join(command)}", sys.stdout)

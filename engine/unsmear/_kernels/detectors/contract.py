@@ -53,7 +53,7 @@ def explain(rx: ReceiverData, symbols: Floats, span: Span, scratch: Record) -> N
 def _describe(rx: ReceiverData, span: Span, reading: Reading, knows_tail: bool, scratch: Record) -> None:
     """From the decisions and their errors: soft values, weights, and the fit of each symbol's samples."""
     detected, mean, is_trellis = scratch.detected, rx.state.source.mean, rx.shape.detector.kind == TRELLIS
-    precision, spread, tail = noise.precision(rx, reading.noise), noise.precision(rx, reading.power), noise.tail_of(rx)
+    precision, tail = noise.precision(rx, reading.noise), noise.tail_of(rx)
     constant = -rx.shape.dims / 2 * math.log2(reading.noise) - rx.alphabet.log_count
     for t in range(span.start, span.stop, LANES):
         point_re, point_im = (
@@ -75,8 +75,7 @@ def _describe(rx: ReceiverData, span: Span, reading: Reading, knows_tail: bool, 
         fit = constant - cost
         if is_trellis:  # it has weighed its gaps already
             fit, weight = constant + load(detected.fit, t), where(weight > 0.0, 1.0, 0.0)
-            if not rx.shape.generative:
-                fit -= power * spread  # it divided by the Gaussian density of these samples
+            fit -= power * ((1 - reading.gain) * precision)  # it divided by the Gaussian density of these samples
         if not knows_tail and any_lane(cost > tail.entry / 2):
             weight *= where(cost > tail.entry / 2, noise.error_weight(cost, noise.tail_chance(cost, tail), tail), 1.0)
         store(detected.fit, t, fit)
@@ -105,7 +104,7 @@ def _hedge(rx: ReceiverData, span: Span, risk: float, scratch: Record) -> None:
 def detect(rx: ReceiverData, span: Span, index: int, licence: Licence, scratch: Record) -> Reading:
     """`index` is that of the step's first symbol in its burst."""
     kind, gain, variance = rx.shape.detector.kind, regression.gain(rx), prior.variance(rx.state.source)
-    soft_noise = rx.state.noise.power / gain
+    soft_noise = regression.soft_noise(rx)
     power = soft_noise + variance * (regression.symbol_power(rx) if rx.shape.generative else 1.0)
     tabled = rx.state.detector.tabled > 0
     soft = trellis.is_blurred(rx) if kind == TRELLIS else rx.state.detector.weighs > 0

@@ -2,13 +2,13 @@
 
 import math
 
-from unsmear._kernels import noise, prior
+from unsmear._kernels import noise, prior, regression
 from unsmear._kernels.detectors.draws import uniform
 from unsmear._kernels.detectors.records import Reading
 from unsmear._kernels.job import Span
 from unsmear._kernels.posteriors import closeness
 from unsmear._kernels.records import ReceiverData
-from unsmear._kernels.regression import gain, is_foreign, weighted_sum
+from unsmear._kernels.regression import is_foreign, weighted_sum
 from unsmear._kernels.sizes import BLOCK, PLANE, ROW
 from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.maths import exp2, log2, look_up
@@ -26,7 +26,7 @@ REVIEW = 256  # symbols between looks at that chance
 @inline
 def needs_table(rx: ReceiverData) -> bool:
     """Whether a Gaussian around each soft value is too simple an account."""
-    margin = noise.precision(rx, rx.state.noise.power / gain(rx)) * rx.alphabet.spacing**2 / 4
+    margin = noise.precision(rx, regression.soft_noise(rx)) * rx.alphabet.spacing**2 / 4
     keenness = HYSTERESIS if rx.state.detector.weighs else 1.0
     errors = margin < CLEAR_MARGIN * keenness or rx.state.detector.propagation * keenness > STRONG_FEEDBACK
     return bool(errors or prior.is_skewed(rx) or rx.state.detector.with_tail > 0)
@@ -49,7 +49,7 @@ def likeliest(rx: ReceiverData, re: Vector, im: Vector, prior_weight: float) -> 
             alphabet.grid_corner[0] + column * alphabet.grid_step[0],
             alphabet.grid_corner[1] + row * alphabet.grid_step[1],
         )
-    best, symbol = full(-1e30), full(0.0)
+    best, symbol = full(-1e30, re), full(0.0, re)
     for m in range(alphabet.count):
         score = closeness(alphabet.points, m, re, im) + prior_weight * rx.log_prior[m]
         symbol, best = where(score > best, m, symbol), maximum(score, best)

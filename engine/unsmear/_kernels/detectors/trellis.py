@@ -7,14 +7,14 @@ sequence's posterior. The trellis never sees this step's labels.
 
 import numpy as np
 
-from unsmear._kernels import noise, prior
+from unsmear._kernels import noise
 from unsmear._kernels.detectors import bend
 from unsmear._kernels.detectors.draws import uniform
 from unsmear._kernels.detectors.patterns import VARIANCE, by_state, state_before
 from unsmear._kernels.detectors.records import FEW_STATES, MAX_STATES
 from unsmear._kernels.job import Span
 from unsmear._kernels.records import ReceiverData
-from unsmear._kernels.regression import symbol_features_end, weighted_sum
+from unsmear._kernels.regression import gain, soft_noise, symbol_features_end, weighted_sum
 from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, PLANE, ROW
 from unsmear._kernels.traffic import error_rate
 from unsmear._kernels.vector.jit import Record, inline, kernel
@@ -68,7 +68,8 @@ def _describe_branches(rx: ReceiverData, zero: Vector, work: Record) -> None:
         for d in range(shape.dims):
             part = int(feature.place[d] > rx.shape.symbols)
             echo[rx.shape.symbols + part * PLANE - feature.place[d], d, part] += rx.weights[i] * feature.sign[d]
-    half_dims, centre, spread = shape.dims / 2, rx.state.source.mean, LOG2E / prior.variance(rx.state.source)
+    half_dims, centre, precision = shape.dims / 2, rx.state.source.mean, LOG2E / (gain(rx) * soft_noise(rx))
+    spread = (1 - gain(rx)) * precision
     for m in range(alphabet.count):
         re, im = rx.levels[0, m], rx.levels[1, m]
         variance = full(1.0, zero)
@@ -84,8 +85,8 @@ def _describe_branches(rx: ReceiverData, zero: Vector, work: Record) -> None:
                 else full(rx.detector.patterns[VARIANCE, m], zero)
             )
             variance = maximum(variance, LEAST_VARIANCE)
-        gaussian = 0.0 if shape.generative else ((re - centre[0]) ** 2 + (im - centre[1]) ** 2) * spread
-        store(work.precisions, m * states, half_dims * LOG2E / rx.state.noise.power / variance)
+        gaussian = ((re - centre[0]) ** 2 + (im - centre[1]) ** 2) * spread
+        store(work.precisions, m * states, half_dims * precision / variance)
         store(work.penalties, m * states, half_dims * (log2(variance) - gaussian) - rx.log_prior[m])
 
 

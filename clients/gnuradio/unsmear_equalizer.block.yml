@@ -93,10 +93,10 @@ inputs:
 outputs:
 - label: ${ output }
   domain: stream
-  dtype: ${ 'byte' if output == 'symbols' else 'float' if output == 'llrs' else input_type }
+  dtype: ${ 'byte' if output == 'symbols' else 'float' if output == 'llrs' else 'complex' if carrier else input_type }
 - label: equalized
   domain: stream
-  dtype: ${ input_type }
+  dtype: ${ 'complex' if carrier else input_type }
   hide: ${ not also_equalized or output == 'equalized' }
 
 asserts:

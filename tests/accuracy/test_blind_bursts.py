@@ -75,3 +75,9 @@ def test_noise_whose_level_and_colour_change_gives_no_lock(name, period):
     noise = np.concatenate([rng.uniform(0.2, 5) * signal.lfilter(1, [1, rng.uniform(-0.9, 0.9)], row) for row in white])
     samples = noise.real if name == "bpsk" else noise
     assert not streamed(samples, constellation=name, samples_per_symbol=period).locked.any()
+
+
+def test_a_quiet_gap_is_not_taken_for_a_jump_of_the_baseline():
+    spans = [(1000, 2500), (3500, 5000)]
+    link, sent, on = packets("bpsk", spans, 26, carrier_offset=0.01)
+    assert_decoded(run(link, 0), sent, on, spans)

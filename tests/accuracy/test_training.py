@@ -8,6 +8,7 @@ from links import fir, qam, send, shaped
 from wide_links import noisy
 
 from accuracy.judging import assert_honest, assert_rides_through, log_loss, streamed, two_seeds
+from capture_support import packets
 from engine.harness import FEW_ERRORS, every_kind
 from unsmear.config import KINDS
 
@@ -68,3 +69,13 @@ def test_a_clock_pattern_is_placed_by_its_sync_word(seed):
     rng, preamble = np.random.default_rng(seed), qam(4)[[3, 0] * 16 + [3, 2, 2, 3, 2, 1, 0, 0]]
     ruined = sum(burst_ser(rng, qam(4), preamble, 8, 8, 240) > 0.3 for _ in range(20))
     assert ruined <= 1
+
+
+@pytest.mark.parametrize("name", ["bpsk", "qpsk"])
+@pytest.mark.parametrize("clock", [32, 96, 128, 200])
+@pytest.mark.parametrize("sync", [8, 12, 32])
+def test_a_short_sync_word_after_a_long_clock_pattern_is_learned(name, clock, sync):
+    samples, sent, _ = packets(name, 8, clock, sync, 400, gaps=[1500, 900, 200])
+    frame = {"preamble": sent[0, :-400].tolist(), "length": sent.shape[1]}
+    out = streamed(samples, constellation=name, samples_per_symbol=8, frame=frame)
+    assert np.array_equal(out.symbols.reshape(sent.shape)[:, -400:], sent[:, -400:])

@@ -67,7 +67,9 @@ class Equalizer(gr.hier_block2):  # type: ignore[misc]
         if training_start_tag and config.frame:
             raise InputError("give a frame or a training_start_tag, not both")
         points = config.build_constellation()
-        ports = _ports(outputs, points, INPUT_TYPES[input_type])
+        if input_type is float and points.is_complex and not config.carrier:
+            raise InputError("a complex constellation needs input_type=complex, or a carrier")
+        ports = _ports(outputs, points, np.complex64 if config.carrier else INPUT_TYPES[input_type])
         training = _indices(training_sequence if training_start_tag else (), points)
 
         input_size = np.dtype(INPUT_TYPES[input_type]).itemsize
@@ -115,8 +117,6 @@ def _points_and_bits(constellation: Any) -> dict[str, Any]:
 def _ports(outputs: Sequence[str], points: Constellation, sample_type: type[np.generic]) -> dict[str, Port]:
     if not outputs or not set(outputs) <= set(OUTPUTS) or len(set(outputs)) < len(outputs):
         raise InputError(f"outputs must be a list of different names from {', '.join(OUTPUTS)}, not {outputs!r}")
-    if sample_type is np.float32 and np.iscomplexobj(points.points):
-        raise InputError("a complex constellation needs input_type=complex")
     ports = {
         "symbols": Port(np.uint8),
         "llrs": Port(np.float32, points.bits_per_symbol if "llrs" in outputs else 0),

@@ -23,6 +23,7 @@ from unsmear._acquire.carrier import (
     likely_carriers,
     overlapping_chances,
 )
+from unsmear._acquire.lines import strongest
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.chain import FrontEnd
 from unsmear._frontend.level import level_of
@@ -66,6 +67,7 @@ class Correlator:
         self, samples: Samples, period: float, values: NDArray[Any], start: float, count: int, carrier: float = 0.0
     ) -> None:
         self._period, self._start, self._carrier = period, start, carrier
+        self._is_far = False
         self._rate, self._parts = working_rate(period), samples.parts
         if self._parts > 1:  # the carrier offsets to try grow with the values' span
             values = values[: max(int(MAX_WORK / (count * self._rate + len(values))), 128)]
@@ -113,7 +115,7 @@ class Correlator:
             position = self._start + place * self._period / self._rate
             if abs(carrier - self._carrier) > MAX_CARRIER / 2 and self._is_new(position, found):
                 far = copy.copy(self)
-                far._carrier = carrier
+                far._carrier, far._is_far = carrier, True
                 far._correlate()
                 yield far
 
@@ -228,10 +230,18 @@ class Correlator:
                 others += [twin_carrier, *near_twin]
             others = list({round(other / RIVAL_SPACING * 4): other for other in others}.values())[:MAX_RIVALS]
             alarms, strength = min(fit(carrier), (alarms, strength))
-        if not alarms < false_alarms:
+        if not alarms < false_alarms or (self._is_far and _is_tone_enough(values, times, strength)):
             return None
         rivals = tuple(match(other, RIVAL_SPACING, strength) for other in others)
         return match(carrier, spread, strength)._replace(rivals=rivals)
+
+
+def _is_tone_enough(values: NDArray[Any], times: NDArray[Any], strength: float) -> bool:
+    """Whether any tone would match as well: under the right carrier offset, it is a clock pattern."""
+    spread = np.zeros(times[-1] + 1, complex)
+    spread[times] = values
+    share = strongest(spread, 0.5)[1] / len(times)
+    return share > 0.5 and 1 - strength > STRONG_TAP * (1 - share)
 
 
 def _self_likeness(values: NDArray[Any]) -> float:

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from unsmear._acquire.carrier import MAX_CARRIER
+from unsmear._acquire.lines import strongest
 from unsmear._frontend.alignment import STILL, Alignment
-from unsmear._kernels.job import FIT, TRIAL
+from unsmear._kernels.job import FIT, FIT_IN_PLACE, SCORE, TRIAL
+from unsmear._kernels.lock import SURE
 from unsmear._receiver.plan import Plan
 from unsmear._receiver.receiver import Receiver
 from unsmear._receiver.structure import Structure
@@ -20,18 +23,18 @@ FAINT = 0.35  # cells of noise, from which a loop may slip before it has found t
 MOST_NOISE = 0.7
 PHASES = 8  # at which a symbol's likelihood is taken, within one turn of the constellation's symmetry
 OVERSAMPLING = 8
+CLEAR_LINE, LEAST_TURNS = 14.0, 2.0  # over the mean; and over the window
 
 
 def is_faint(plan: Plan, noise: float) -> bool:
     return plan.parts > 1 and noise > FAINT * plan.cell(plan.constellation.parts)
 
 
-def _scout(plan: Plan, window: Window, alignment: Alignment, reach: int, passes: int = 1) -> tuple[float, Receiver]:
+def _scout(plan: Plan, window: Window, alignment: Alignment, reach: int) -> tuple[float, Receiver]:
     """The noise of a small receiver that has learned the window at just this carrier offset; and it, at the start."""
     receiver = Receiver(plan.plain, Structure("slicer", reach, reach, 0, offset=False))
-    for _ in range(passes):
-        receiver.place(alignment._replace(carrier_spread=0, carrier_habit=STILL))
-        receiver.replay(FIT, window)
+    receiver.place(alignment._replace(carrier_habit=STILL))
+    receiver.replay(FIT_IN_PLACE, window)
     noise = receiver.fitted_noise(window)
     receiver.set_noise(min(noise, MOST_NOISE), window.label_count)
     receiver.place(alignment)
@@ -55,8 +58,7 @@ def evidence_for(plan: Plan, window: Window, alignment: Alignment | None, ahead:
     """Bits, from the labels and from the symbols after them, for weighing rival places and carrier offsets."""
     if alignment is None:
         return -math.inf
-    # One pass over a chirp fits only its end.
-    noise, receiver = _scout(plan, window, alignment, min(_reaches(plan, window)[-1], plan.rate + 1), passes=2)
+    noise, receiver = _scout(plan, window, alignment, min(_reaches(plan, window)[-1], plan.rate + 1))
     if not noise < 1:
         return -math.inf
     receiver.replay(TRIAL, window)
@@ -97,6 +99,29 @@ def with_surer_carrier(
         noise, receiver = min(scouts, key=lambda scout: scout[0] * math.exp(scout[1].layout.size / window.label_count))
         found = _surest_carrier(receiver, noise, window, ahead)
     return alignment._replace(carrier=found[0], carrier_spread=found[1]) if found else alignment
+
+
+def truer_carrier(receiver: Receiver, window: Window, alignment: Alignment) -> float | None:
+    """Another carrier offset that a faint window clearly has. Pilots agree with one that slips a turn between them."""
+    plan, count, twin = receiver.plan, len(window.labels), receiver.copy()
+    if not is_faint(plan, receiver.noise) or count < MOST_AHEAD or receiver.structure.feedback:
+        return None
+    twin.place(alignment._replace(carrier_habit=STILL))
+    noise, order = min(receiver.noise, MOST_NOISE), plan.constellation.symmetry
+    turning, strength, _ = strongest(
+        _phase_harmonic(plan, twin.soft_values(window), 1 / noise - 1), order * MAX_CARRIER
+    )
+    if strength < CLEAR_LINE or abs(turning) * count < LEAST_TURNS:
+        return None
+
+    unlabelled = Window.of(window.samples, window.first, window.labels[:0]).extended(count)
+
+    def evidence(offset: float) -> float:
+        twin = receiver.copy()
+        twin.place(alignment._replace(carrier=alignment.carrier + offset, carrier_spread=1 / (order * count)))
+        return twin.replay(SCORE, unlabelled)[0]["evidence"]
+
+    return alignment.carrier + turning / order if evidence(turning / order) > evidence(0) + SURE / 4 else None
 
 
 def _phase_harmonic(plan: Plan, soft: NDArray[Any], precision: float) -> NDArray[Any]:

@@ -99,7 +99,10 @@ def put_in_step(
                 or len(window.labels) > LEVEL_TRIAL_SYMBOLS
             ):
                 trials.refine(field, step * scale)
-    receiver.place(trials.nudged(trials.best))
+    best = trials.best
+    if plan.parts > 1:  # of the rotations that fit equally, the nearest
+        best = best._replace(turns=math.remainder(best.turns, 1 / symmetry))
+    receiver.place(trials.nudged(best))
     return receiver, trials.error
 
 

@@ -13,7 +13,7 @@ from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.level import Level
 from unsmear._frontend.samples import Samples
-from unsmear._kernels.job import ALWAYS, FIT, LIVE, NEVER, SCORE
+from unsmear._kernels.job import ALWAYS, FIT, LIVE, NEVER, SCORE, TRIAL
 from unsmear._kernels.lock import USELESS_NOISE
 from unsmear._kernels.sizes import MAX_FEEDBACK, Labels
 from unsmear._receiver.choice import choose
@@ -137,13 +137,14 @@ def _rehearsed(fresh: Receiver, window: Window, alignment: Alignment, ahead: int
         return None
     later = guide.alignment()
     alignment = alignment._replace(carrier=later.carrier, carrier_spread=later.carrier_spread)
-    learner = start_fresh(plan, whole.hinted(hints), alignment)
+    clock = window.clock_length(len(plan.constellation))
+    learner = start_fresh(plan, whole.hinted(hints).after(clock), alignment.moved(clock, plan.period))
     recalled, error = put_in_step(learner, window, alignment, 0)
     if not recalled.is_as_before(error):
         return None
     recalled.forget_statistics()
-    recalled.replay(FIT, window)
-    return Lock(recalled, window.label_count + ahead)
+    _pass_over(recalled, window)
+    return Lock(recalled, window.label_count + ahead - clock)
 
 
 def anchored(receiver: Receiver, window: Window, alignment: Alignment) -> Receiver:
@@ -170,5 +171,10 @@ def anchored(receiver: Receiver, window: Window, alignment: Alignment) -> Receiv
 def catch_up(recalled: Receiver, error: float, window: Window) -> Lock:
     evidence = None if recalled.is_as_before(error) else window.label_count
     recalled.resume(error, window.label_count)
-    recalled.replay(FIT, window)
+    _pass_over(recalled, window)
     return Lock(recalled, evidence)
+
+
+def _pass_over(receiver: Receiver, window: Window) -> None:
+    """Bring a model that is known to the window's end. A clock pattern would only make it forget."""
+    receiver.replay(TRIAL if window.clock_length(len(receiver.plan.constellation)) else FIT, window)

@@ -46,11 +46,11 @@ _CLOCK_LANES = [
     (1e-9, 3e-11, 0, 16, 0, 0.01),
     (1e-8, 1e-9, 0, 16, 0, 0.02),
     (1e-8, 3e-8, 0, 16, 0, 0.02),
-    (1e-7, 1e-6, 0, 16, 0, 0.005),
+    (1e-8, 5e-9, 0, 16, 0, 0.01),
     (1e-9, 1e-15, 1e-20, 2, 3e-7, 0.005),  # a spread-spectrum clock, and sinusoidal jitter
-    (1e-9, 1e-13, 1e-17, 8, 1e-6, 0.005),
-    (1e-9, 1e-11, 3e-14, 16, 1e-5, 0.02),
-    (1e-8, 1e-9, 1e-11, 16, 3e-5, 0.01),
+    (1e-9, 1e-11, 1e-17, 8, 1e-6, 0.005),  # a wide eye hides most of a miss, so a quicker ramp would oscillate
+    (1e-8, 1e-9, 3e-15, 16, 5e-6, 0.02),
+    (1e-8, 1e-8, 5e-14, 16, 1e-5, 0.01),
 ]  # fmt: skip
 _UNITS = np.array([BLOCK, BLOCK**3, BLOCK**5, BLOCK, BLOCK**2, 1.0])
 _TABLE = (np.array([_CARRIER_LANES, _CLOCK_LANES]) * _UNITS).transpose(0, 2, 1).astype(np.float32).ravel()
@@ -123,6 +123,7 @@ def correct(loop: Record, miss: float, variance: float, count: int, sureness: fl
     switching = SWITCHING * span * sureness * sureness + 1e-12
     store(loop.chances, 0, chances + switching)
     fresh = switching / (chances + switching)
+    fresh *= fresh  # a lane that leads keeps its own account, or it would learn a ramp that it rules out
     _set(loop, VALUE, value - value * fresh)
     _set(loop, RATE, rate - rate * fresh)
     _set(loop, RAMP, ramp - ramp * fresh)

@@ -17,11 +17,13 @@ class Purpose(NamedTuple):
     scores: bool  # predict and assess every symbol, rather than only those that nothing was told of
     learns: bool
     judges: bool  # weigh the evidence for lock, and stop when it is lost
+    steers: bool = True  # whether the loops learn too
 
 
 LIVE = Purpose(scores=True, learns=True, judges=True)
 SCORE = Purpose(scores=True, learns=True, judges=False)
 FIT = Purpose(scores=False, learns=True, judges=False)
+FIT_IN_PLACE = Purpose(scores=False, learns=True, judges=False, steers=False)
 TRIAL = Purpose(scores=False, learns=False, judges=False)
 
 
@@ -31,6 +33,7 @@ class Job(NamedTuple):
     scores: bool
     learns: bool
     judges: bool
+    steers: bool
     adapt: int
     first: int  # the first symbol's index in its burst
     length: int  # symbols to decide, at most

@@ -6,7 +6,7 @@ from unsmear._kernels import lock, noise, prior, regression, traffic
 from unsmear._kernels.detectors import contract
 from unsmear._kernels.detectors.records import Reading
 from unsmear._kernels.job import ALWAYS, NEVER, Job, Span
-from unsmear._kernels.loops import Slopes, no_slopes
+from unsmear._kernels.loops import Slopes, has_timing, no_slopes
 from unsmear._kernels.noise import Squares
 from unsmear._kernels.records import ReceiverData
 from unsmear._kernels.sizes import BLOCK, MAX_FEEDBACK, PLANE, ROW, Floats, Labels
@@ -183,7 +183,10 @@ def _learn_weights(rx: ReceiverData, span: Span, information: float, any_own: bo
     """Returns the share of an error that they have corrected."""
     sums = scratch.lesson.sums
     if rx.shape.newton:
-        absorbed = regression.newton_step(rx, sums[WEIGHT], information, traffic.error_rate(rx) * any_own, scratch)
+        own_errors = traffic.error_rate(rx) * any_own
+        absorbed = regression.newton_step(
+            rx, max(sums[PULL], sums[ERROR]), sums[WEIGHT], information, own_errors, scratch
+        )
     else:
         absorbed = regression.descend(rx, sums[PULL], information, scratch)
     rate, each = min(absorbed * sums[WEIGHT] / information, sums[ROWS] / (sums[ROWS] + KNOWN_ROWS)), 1 / sums[ROWS]
@@ -201,6 +204,17 @@ def _baseline_slopes(rx: ReceiverData, sums: Floats) -> tuple[float, float]:
         re -= shrink * (sums[VALUE] / sums[ROWS] - rx.state.source.mean[0])
         im -= shrink * (sums[VALUE + 1] / sums[ROWS] - rx.state.source.mean[1])
     return re, im
+
+
+@inline
+def _variety(rx: ReceiverData, span: Span, scratch: Record) -> float:
+    """Half the mean square of the steps between symbols, which are all that shows their timing."""
+    squares, planes = full(0.0), scratch.planes
+    for t in range(span.start, span.stop, LANES):
+        at, times = rx.shape.symbols + t, lane_numbers(0.0) + t
+        re, im = load(planes, at + 1) - load(planes, at), load(planes, at + PLANE + 1) - load(planes, at + PLANE)
+        squares += where(times < span.stop - 1, _square(re, im), 0.0)
+    return float(total(squares) + 2) / (2 * (span.stop - span.start)) + LEAST_VARIETY
 
 
 @kernel
@@ -250,6 +264,6 @@ def learn(
             state.noise.unlearned += -absorbed * state.noise.unlearned if absorbed else state.noise.power - before
     re, im = _baseline_slopes(rx, sums)
     power = max(sums[POWER] / sums[ROWS], LEAST_VARIETY)
-    variety = max(power - (sums[VALUE] ** 2 + sums[VALUE + 1] ** 2) / (sums[ROWS] * (sums[ROWS] + 1)), LEAST_VARIETY)
+    variety = _variety(rx, span, scratch) if has_timing(rx.shape.front_end) else 1.0
     turning = sums[WEIGHT] * (told_share + (1 - told_share) * turn_insight) * power
     return Slopes(phase, timing, tone, re, im, information, turning, information * variety, absorbed)

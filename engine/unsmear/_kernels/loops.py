@@ -185,9 +185,9 @@ def steer(rx: ReceiverData, count: int, slopes: Slopes, loudness: float, power: 
             curvature += rows * (rx.weights[shape.leak] ** 2 + rx.weights[shape.leak + 1] ** 2)
         scale = 1 / (curvature * 2 * math.pi)
         miss, fine = -slopes.phase * scale, sync.fine
-        moved = _follow(
-            sync.carrier, bank.CARRIER, miss + fine.mean, noise * scale / (2 * math.pi), count, slopes.phase_rows
-        )
+        shift = max((slopes.baseline_re**2 + slopes.baseline_im**2) / rows**2 - 4 * doubt, 0.0)  # it blurs the phase
+        variance = (noise + shift) * scale / (2 * math.pi)
+        moved = _follow(sync.carrier, bank.CARRIER, miss + fine.mean, variance, count, slopes.phase_rows)
         sync.carrier.value -= absorbed * miss
         if fine.doubt:
             fine.value += miss * min(slopes.phase_rows / count, 1.0) - moved

@@ -12,13 +12,26 @@ from numpy.typing import NDArray
 from unsmear._kernels.sizes import MAX_UNITS, Floats, aligned_zeros, floats, padded, record
 from unsmear._kernels.vector.handle import array_type, tuple_type
 from unsmear._kernels.vector.jit import Record, kernel
-from unsmear._kernels.vector.simd import LANES, Vector, full, full_wide, load, narrowed, row_totals, store, total
+from unsmear._kernels.vector.simd import (
+    LANES,
+    Vector,
+    full,
+    full_wide,
+    lane_numbers,
+    load,
+    narrowed,
+    row_totals,
+    store,
+    total,
+    where,
+)
 
 LEAST_RIDGE = 3e-5  # float32 cannot invert a wider spread of eigenvalues
 ROWS_PER_WEIGHT = 16  # enough to know each eigenvalue to about a quarter
 LEAST_ROWS = 1024
 CHEAP_SIZE = 40  # weights; a larger Hessian takes so few rows that it costs no more than this one
 TINY = 1e-10  # keeps entries that should be zero from decaying into subnormal numbers, which are slow
+STALE_PROMISE = 0.5  # of a step's squared error
 STALE_SHARE = 1 / 8  # of the rows may be new before the Hessian is inverted again
 
 # Complex weights are pairs of real ones, and a complex output is two real equations: one place and sign for each.
@@ -160,7 +173,7 @@ def hold_direction(newton: Newton, work: Record) -> None:
     for i in range(size):
         products = full(0.0)
         for j in range(i - i % LANES, stride, LANES):
-            row = load(newton.gram, i * stride + j)
+            row = where(lane_numbers(0.0) + j < i, 0.0, load(newton.gram, i * stride + j))
             products += row * load(direction, j)
             store(effect, j, load(effect, j) + row * direction[i])
         effect[i] += total(products) - newton.gram[0, i, i] * direction[i]
@@ -189,6 +202,24 @@ def solve(newton: Newton, which: int, work: Record) -> None:
         for i in range(j, size):
             update += load(matrix, top + i * stride + j) * work.whitened[i]
         store(work.update, j, update * (1 / newton.counts[which].weight))
+
+
+@kernel
+def solve_safely(newton: Newton, squared_error: float, work: Record) -> None:
+    """As `solve`. A true Hessian never promises to remove more error than there is, but a stale one may."""
+    counts, stride = newton.counts[0], newton.whitener.shape[2]
+    while True:
+        solve(newton, 0, work)
+        promised = full(0.0)
+        for j in range(0, stride, LANES):
+            promised += load(work.whitened, j) * load(work.whitened, j)
+        share = total(promised) / (counts.weight * squared_error + 1e-30)
+        if not (share > STALE_PROMISE and counts.stale):
+            break
+        counts.stale = 0
+        _invert(newton, 0, work)
+    for j in range(0, stride * (share > 1), LANES):
+        store(work.update, j, load(work.update, j) * (1 / share))
 
 
 @kernel

@@ -252,7 +252,9 @@ def _delay_direction(rx: ReceiverData, direction: Floats) -> None:
 
 
 @kernel
-def newton_step(rx: ReceiverData, rows: float, information: float, own_errors: float, scratch: Record) -> float:
+def newton_step(
+    rx: ReceiverData, squared_error: float, rows: float, information: float, own_errors: float, scratch: Record
+) -> float:
     """RLS on `rows` symbols, which are worth `information` labels. Returns the same share as `descend`.
 
     Its memory sets itself: while the channel outruns the weights, successive gradients agree.
@@ -265,7 +267,7 @@ def newton_step(rx: ReceiverData, rows: float, information: float, own_errors: f
     if owns_timing(rx):
         _delay_direction(rx, scratch.newton.update)
         newton.hold_direction(rx.newton, scratch.newton)
-    newton.solve(rx.newton, 0, scratch.newton)
+    newton.solve_safely(rx.newton, squared_error, scratch.newton)
     weight, rows = rx.newton.counts[0].weight, information
     keep, scale = 1 - max(rows / weight, 1 / TREND_STEPS), math.sqrt(shape.dims / (rows * state.noise.power))
     # Once the memory limits it, the channel is moving: follow its drift too, as a second-order loop would.

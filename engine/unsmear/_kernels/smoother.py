@@ -13,7 +13,7 @@ from unsmear._kernels.detectors.slicer import likeliest
 from unsmear._kernels.records import ReceiverData
 from unsmear._kernels.sizes import MAX_FEEDBACK, PLANE, ROW, Floats, Labels
 from unsmear._kernels.vector.jit import Record, inline, kernel
-from unsmear._kernels.vector.maths import LOG2E, clamp, cos_turns, exp2
+from unsmear._kernels.vector.maths import LOG2E, clamp, cos_turns, exp2, look_up
 from unsmear._kernels.vector.simd import LANES, WIDE, Vector, full_wide, lane_numbers, load, store, total
 from unsmear.constellation import UNKNOWN
 
@@ -21,8 +21,6 @@ LAG = 16  # symbols that it looks beyond a step
 BUDGET = 0.08  # of the noise: how far the carrier may wander within a step, and need no smoothing
 OF_MEANS = 1.5  # the loop sees a walk's means, which differ by less than its ends
 NEXT, NEXT_BUT_ONE = 0.17, 0.02  # the chances of a move to those phases: its variance is half the spacing's square
-STARTLING, STARTLED_WANDER = 24.0, 2e-5  # a squared standard score; turns² a symbol
-TURN_SHARE = 0.15  # of the errors: louder noise is no turn
 OUTLIER = 1e-4  # the likelihood, over a perfect fit's, of a symbol that says nothing
 DOUBTS = (0.3, 100.0)  # the variance that a step starts from, in spacings squared
 TURN = 2 * math.pi
@@ -37,23 +35,6 @@ def can_run(shape: Record) -> bool:
 def calm_symbols(rx: ReceiverData) -> float:
     """For how many the carrier stays near enough to the loop."""
     return float(BUDGET * max(rx.state.noise.power, rx.shape.cell / 8) / (2 * TURN**2 * rx.state.sync.carrier.wander))
-
-
-@inline
-def is_startled(rx: ReceiverData, count: int, scratch: Record) -> bool:
-    """Whether a calm carrier's errors show a sudden turn. If so, it is taken to wander until its loop knows better."""
-    if rx.shape.dims == 1 or rx.state.sync.carrier.wander >= STARTLED_WANDER:
-        return False
-    error, filtered, most = scratch.detected.error, scratch.observed.filtered, np.float32(0)
-    for t in range(0, count - LANES + 1, LANES):
-        re, im, at_re, at_im = load(error, t), load(error, ROW + t), load(filtered, t), load(filtered, ROW + t)
-        square = total(im * at_re - re * at_im) ** 2
-        if square > most and square > TURN_SHARE * total(re * re + im * im) * total(at_re * at_re + at_im * at_im):
-            most = square
-    usual = (rx.state.noise.power + rx.state.tail.power) * LANES / 2 * regression.symbol_power(rx)
-    if most > STARTLING * usual and rx.state.lock.doubt == 0:
-        rx.state.sync.carrier.wander = STARTLED_WANDER
-    return bool(rx.state.sync.carrier.wander >= STARTLED_WANDER)
 
 
 @inline
@@ -95,11 +76,15 @@ def _weigh(rx: ReceiverData, t: int, chances: Vector, cos: Vector, sin: Vector, 
     re = cos * got_re + sin * got_im + ((echo_re - mean[0]) / gain + mean[0])
     im = cos * got_im - sin * got_re + ((echo_im - mean[1]) / gain + mean[1])
     if told < rx.alphabet.count:
-        point_re, point_im = full_wide(rx.alphabet.points[0, told]), full_wide(rx.alphabet.points[1, told])
+        point_re, point_im = full_wide(rx.levels[0, told]), full_wide(rx.levels[1, told])
     else:
-        _, point_re, point_im = likeliest(rx, re, im, 0.0)
+        symbol, point_re, point_im = likeliest(rx, re, im, 0.0)
+        if rx.shape.detector.uneven:
+            point_re = look_up(rx.levels[0], rx.alphabet.count, symbol)
+            point_im = look_up(rx.levels[1], rx.alphabet.count, symbol)
     re, im = re - point_re, im - point_im
-    fit = exp2((re * re + im * im) * -noise.precision(rx, regression.soft_noise(rx))) + OUTLIER
+    unsteady = (rx.state.sync.baseline.re.wander + rx.state.sync.baseline.im.wander) * LANES
+    fit = exp2((re * re + im * im) * -noise.precision(rx, regression.soft_noise(rx) + unsteady)) + OUTLIER
     if rx.shape.feedback:
         share = chances * fit * (np.float32(1) / total(chances * fit))
         scratch.planes[rx.shape.symbols + t] = total(share * point_re)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear._frontend import chain, mixer, tone
-from unsmear._kernels import calibration, learning, lock, loops, regression, smoother, traffic
+from unsmear._kernels import calibration, learning, lock, loops, regression, smoother, startle, traffic
 from unsmear._kernels.detectors import contract
 from unsmear._kernels.detectors.records import Licence, Reading
 from unsmear._kernels.job import ALWAYS, DONE, FORM_CHANGED, NEVER, STREAK_ENDED, TABLE, Job, Outputs, Span
@@ -19,6 +19,7 @@ from unsmear.constellation import UNKNOWN
 WANDER_BUDGET = 0.08  # of the noise: how far the timing or the baseline may wander within a step
 BASELINE_HASTE = 2.0  # it has no rate, so it lags more than the carrier
 WARY_STEP = 16  # symbols: what seems loud noise may be a carrier that has stepped
+MOST_RETAKES = 2  # of one step
 SHORT_STEP = 32  # symbols; a step this short looks half as far ahead, or a detector would do little else
 
 _write_handle, _read_handle = handles(RECEIVER_TYPE)
@@ -120,7 +121,7 @@ def advance(
     for t in range(0, ROW, LANES):
         store(scratch.planes, shape.symbols + t, 0.0)
         store(scratch.planes, shape.symbols + PLANE + t, 0.0)
-    at = 0
+    at = retakes = 0
     while at < job.length:
         left_in_grid = shape.grid - (job.first + at & shape.grid - 1)
         if job.wait and (at == 0 or left_in_grid == shape.grid):
@@ -148,7 +149,8 @@ def advance(
             reading = Reading(0.0, 1.0, 1.0, 1.0, True, False, True)
             if predicts:
                 reading = contract.detect(rx, span, job.first + at, _licence(rx, job), scratch)
-                if job.learns and not (known or start) and smoother.is_startled(rx, span.stop, scratch):
+                may_retake = job.learns and retakes < MOST_RETAKES and not (known or start)
+                if may_retake and startle.is_startled(rx, span.stop, scratch):
                     break
                 evidence, loudness = lock.weigh_samples(rx, span, reading, job.judges, scratch)
                 tally.evidence += evidence
@@ -166,21 +168,25 @@ def advance(
             if not job.learns and shape.feedback and taught[MAX_FEEDBACK + at - 1] == UNKNOWN:
                 scratch.observed.trust[0] = 0  # its error is mostly the unknown symbol's echo
             told = known if predicts else count
+            if told == count and job.learns and traffic.is_idle(rx):
+                traffic.wake(rx, taught, at + start, at + span.stop)
             slopes = loops.joined(slopes, learning.learn(rx, job, span, reading, loudness, told, tally, scratch))
             start = span.stop
         if not start:  # take the step again, with more care
             contract.restart(state)
+            retakes += 1
             continue
         if job.scores and known and lock.labels_agree(rx):
             contract.learn_from_labels(rx, count, scratch)
         if not predicts or state.traffic.streak >= traffic.SHORTEST_STREAK:
             contract.restart(state)
-        if job.learns:
-            if not any_missing and (known or state.traffic.idle > 0 or count < BLOCK or job.first + at & BLOCK):
-                traffic.watch(rx, taught, at, count, known == count)
+        is_telling = known or state.traffic.idle > 0 or count < BLOCK or job.first + at & BLOCK
+        if job.learns and is_telling and not any_missing:
+            traffic.watch(rx, taught, at, count, known == count)
+        if job.learns and job.steers:
             loops.steer(rx, count, slopes, loudness, regression.symbol_power(rx) - min(1 - regression.gain(rx), 0.5))
         loops.coast(front_end, state.sync, count)
-        at += count
+        at, retakes = at + count, 0
         why = lock.verdict(rx, count, count < wanted)
         if job.judges and why != DONE:
             return at, why

@@ -13,6 +13,7 @@ REPEAT_MEMORY = 128.0  # comparisons
 PREDICTABLE, PERIODIC = 0.5, 0.9  # repetition beyond chance, from 0 to 1; labels may be all that there is to learn from
 IDLE_SYMBOLS = 64.0  # of repetition, before learning stops; a short sync word is harmless
 DRIFT_RISK, SAFE_ERRORS, DRIFT_SYMBOLS = 0.2, 0.06, 4096.0  # for each unit of error rate above the safe one
+BREAKS = 3  # one wrong label makes two
 IDLE_HOLD = 256.0  # so that a wrong decision does not end it
 
 
@@ -50,6 +51,19 @@ def risk_of_drift(rx: ReceiverData) -> float:
 def is_idle(rx: ReceiverData) -> bool:
     """An idle pattern or a file of zeros predicts itself, so a model that learned from it would stop listening."""
     return bool(rx.state.traffic.idle > IDLE_SYMBOLS)
+
+
+@kernel
+def wake(rx: ReceiverData, taught: Labels, start: int, stop: int) -> None:
+    """Symbols that were told are sure, so a few that break a pattern end it: a sync word has the most to teach."""
+    period, broken = 1, 0
+    for lag in range(2, MAX_FEEDBACK + 1):
+        period = lag if rx.repeats[MAX_FEEDBACK - lag] > rx.repeats[MAX_FEEDBACK - period] + PREDICTABLE / 2 else period
+    for t in range(MAX_FEEDBACK + start, MAX_FEEDBACK + stop):
+        broken += taught[t] != taught[t - period]
+    if period > 1 and broken >= BREAKS:
+        rx.state.traffic.idle = 0
+        store(rx.repeats, 0, full_wide(0.0))
 
 
 @kernel

@@ -262,6 +262,8 @@ def choose(plan: Plan, window: Window, alignment: Alignment, incumbent: Receiver
     contest, held = _Contest(plan, window, alignment, incumbent), incumbent.structure if incumbent else None
     if held and held.tone != contest.has_tone:
         held = None
+    if not incumbent and window.clock_length(len(plan.constellation)):  # it would teach a larger model to predict it
+        return contest.final(Structure("slicer", plan.rate - 1, plan.rate - 1, 0, tone=contest.has_tone))[1]
     best = _best_equalizer(contest, plan, held)
     linear = best._replace(detector="slicer", patterns=False, feedback=0, behind=max(best.ahead, best.behind))
     small = linear._replace(ahead=2 * plan.rate, behind=2 * plan.rate, squares=0, band=0)

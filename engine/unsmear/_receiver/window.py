@@ -49,6 +49,23 @@ class Window(NamedTuple):
     def is_mostly_periodic(self, point_count: int) -> bool:
         return repetition(self.told, point_count)[1] > MOSTLY_PERIODIC
 
+    def clock_length(self, point_count: int) -> int:
+        """How many of the first symbols are a pattern too short to learn from, if that is most of them."""
+        period, share = repetition(self.told, point_count)
+        if share <= MOSTLY_PERIODIC or period >= SHORTEST_PERIOD:
+            return 0
+        return period + int(np.argmax(np.append(self.told[period:] != self.told[:-period], True)))
+
+    def after(self, count: int) -> "Window":
+        """Without its first symbols, but for feedback."""
+        earlier = np.append(self.taught[:MAX_FEEDBACK], self.told[:count])[-MAX_FEEDBACK:]
+        return Window(
+            self.samples,
+            self.first + count,
+            self.labels[count:],
+            np.append(earlier, self.taught[MAX_FEEDBACK + count :]),
+        )
+
     def novelty(self, period: int) -> int:
         """How many told symbols differ from the one a period before."""
         return int(np.count_nonzero(self.told[period:] != self.told[:-period]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unsmear._acquire.rehearsal import truer_carrier
 from unsmear._acquire.start import anchored
 from unsmear._acquire.tones import with_tone
 from unsmear._kernels.job import ALWAYS, NEVER
@@ -83,6 +84,10 @@ def _review(stream: Stream, receiver: Receiver) -> Receiver:
     window = stream.buffers.window(start, progress.cursor, end, hints=plan.adapt == ALWAYS)
     told = int(np.count_nonzero(window.told != UNKNOWN))
     alignment = receiver.alignment_at(start - progress.first, back=progress.cursor - start)
+    if (carrier := truer_carrier(receiver, window, alignment)) is not None:
+        receiver.place(receiver.alignment()._replace(carrier=carrier, ramp=0))
+        stream.start_acquiring(receiver.position, "decisions fail", progress.cursor, may_recall=True)
+        return receiver
     level = plan.front_end.level(window.samples.between(alignment.position, receiver.position))
     varied = window.is_varied(len(plan.constellation))
     if level and varied and told >= max(min(progress.evidence, _longest_review(stream)) * ENOUGH, BLOCK // 4):

@@ -33,7 +33,7 @@ def test_a_clock_that_is_far_off(model, ppm):
     assert_rides_through(run(link, model=model), link.symbols[:7700], 1000, 1e-3)
 
 
-@two_seeds
+@pytest.mark.parametrize("seed", range(11, 16))
 @pytest.mark.parametrize(
     "clock",
     [
@@ -46,6 +46,13 @@ def test_a_clock_that_is_far_off(model, ppm):
 def test_a_clock_that_moves(clock, seed):
     link = shaped("pam4", 60_000, 4, 20, seed=seed, **clock)
     assert_rides_through(run(link, 2000), link.symbols[:59_000], 2000, 1e-4)
+
+
+@two_seeds
+def test_a_blind_start_does_not_take_rounding_for_an_open_eye(seed):
+    link = shaped("pam4", 7000, 3, 17.5, phase=1.2, clock_ppm=-12_600, dispersion=4, seed=seed)  # it hides the clock
+    (burst,) = run(link, 0).bursts
+    assert burst.snr_db > 16
 
 
 @pytest.mark.parametrize("labels", [0, 1000])

@@ -16,6 +16,9 @@ LINKS = {
     "impulses spread over many symbols": 494,
     "the clock is guessed from a few noisy labels": 215,
     "more labels are on their way": 896,
+    "an impulse looks like a turn of the carrier": 804,
+    "a burst of noise leaves a false turn behind": 217,
+    "a blind start would forget the rotation after one": 903,
 }
 
 

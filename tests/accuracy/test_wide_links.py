@@ -14,6 +14,6 @@ def test_wide_link(name):
 
 
 def test_a_carrier_that_slips_a_turn_between_pilots_is_found_out():
-    link = WIDE["qpsk-1db"].link(42).first(30_000)
+    link = WIDE["qpsk-1db"].link.draw(42).first(30_000)
     out = link.equalizer().process(link.samples, link.labels)
     assert (out.symbols[6000:29_000] != link.symbols[6000:29_000]).mean() < 0.27

@@ -63,17 +63,21 @@ def start_blind(
     level = front_end.level(samples.between(position, position + count * period))
     if level is None:
         return None
-    alignment, is_doubtful = Alignment(position, level, carrier * (rate == 1)), False
+    alignment, clock_line = Alignment(position, level, carrier * (rate == 1)), math.inf
     if rate > 1:
         if samples.parts > 1:
             alignment = alignment._replace(carrier=centre_of(front_end.run(samples, alignment, count), rate))
-        alignment, is_doubtful = _timed(samples, front_end, alignment, count)
+        alignment, clock_line = _timed(samples, front_end, alignment, count)
     signal = front_end.run(samples, alignment.moved(-REACH, period), count + 2 * REACH + 1)
     signal = signal.astype(np.result_type(signal, float))
     taps = sliding_window_view(signal - signal.mean(), 2 * REACH * rate + 1)[::rate][:count]
     plain = (signal if rate == 1 else np.convolve(signal, LOW_PASS, "same"))[REACH * rate :: rate][:count]
     guess = _best_guess(taps, plain, constellation, cell, 0.5 if rate > 1 else UNSAMPLED_CARRIER)
-    if guess is None or (is_doubtful and guess.error > 2 * CLEAR_EYE):
+    if guess is None:
+        return None
+    # Under a wrong clock, the errors are those of rounding.
+    is_doubtful = clock_line < 0 or (clock_line < LINE_STRENGTH and guess.peakiness < GAUSSIAN)
+    if is_doubtful and guess.error > 2 * CLEAR_EYE:
         return None
     response = np.abs((taps * guess.sent.conj()[:, None]).sum(axis=0))
     shift = (
@@ -85,8 +89,8 @@ def start_blind(
     return found.moved(shift, period), guess.symbols
 
 
-def _timed(samples: Samples, front_end: FrontEnd, alignment: Alignment, count: int) -> tuple[Alignment, bool]:
-    """At the clock and instant of the line that the power has at the symbol rate; and whether one lies further off."""
+def _timed(samples: Samples, front_end: FrontEnd, alignment: Alignment, count: int) -> tuple[Alignment, float]:
+    """At the clock and instant of the power's line at the symbol rate; and its strength, or −1 if out of range."""
     line = np.zeros(count, complex)
     for quarter, weight in ((0, 1), (1, -1j)):
         signal = front_end.run(samples, alignment.moved(quarter / 4, front_end.period), count)
@@ -100,16 +104,17 @@ def _timed(samples: Samples, front_end: FrontEnd, alignment: Alignment, count: i
         for limit in (USUAL_CLOCK_ERROR, MAX_CLOCK_ERROR)
     )
     beyond = strongest(line, OTHER_CLOCK)
-    is_doubtful = abs(beyond[0]) > MAX_CLOCK_ERROR and beyond[1] > max(LINE_STRENGTH + 4, 2 * far[1])
+    is_beyond = abs(beyond[0]) > MAX_CLOCK_ERROR and beyond[1] > max(LINE_STRENGTH + 4, 2 * far[1])
     frequency, strength, angle = far if far[1] > max(LINE_STRENGTH, near[1]) else near
+    shown = -1 if is_beyond else strength
     if strength < LINE_STRENGTH / 3:
-        return alignment, is_doubtful
+        return alignment, shown
     spread = 0.4 / (count * math.sqrt(strength))
     if abs(frequency) < 2 * spread and strength < LINE_STRENGTH:
         frequency, _, angle = strongest(line, 0)
     clock = min(max(1 / (1 + frequency) - 1, -MAX_CLOCK_ERROR), MAX_CLOCK_ERROR)
     timed = alignment.moved(-angle / (2 * math.pi), front_end.period)
-    return timed._replace(clock=clock, clock_spread=max(spread * bool(frequency), alignment.clock_spread)), is_doubtful
+    return timed._replace(clock=clock, clock_spread=max(spread * bool(frequency), alignment.clock_spread)), shown
 
 
 def _edge_product(signal: NDArray[Any]) -> NDArray[Any]:

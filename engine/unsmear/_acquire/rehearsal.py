@@ -23,6 +23,7 @@ FAINT = 0.35  # cells of noise, from which a loop may slip before it has found t
 MOST_NOISE = 0.7
 PHASES = 8  # at which a symbol's likelihood is taken, within one turn of the constellation's symmetry
 OVERSAMPLING = 8
+OTHER_BURST = 10.0  # nats: symbols whose carrier suits the labels so badly are not theirs
 CLEAR_LINE, LEAST_TURNS = 14.0, 2.0  # over the mean; and over the window
 
 
@@ -83,7 +84,7 @@ def _surest_carrier(receiver: Receiver, noise: float, window: Window, ahead: int
     told_fit = (told[bins, None] * turns).real
     fit = (told_fit + (own[bins * order % size, None] * turns**order).real).max(axis=1)
     by_chance = np.sum(np.abs(harmonics) ** 2) / 4  # the log of the mean likelihood of samples with no such pattern
-    if not fit.max() > told_fit.max() + by_chance / 2:
+    if not fit.max() > told_fit.max() + by_chance / 2 or told_fit[fit.argmax()].max() < told_fit.max() - OTHER_BURST:
         return None
     return alignment.carrier + float(bins[fit.argmax()]) / size, 1 / (2 * order * ahead)
 

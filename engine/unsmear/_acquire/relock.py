@@ -114,9 +114,9 @@ def _steadied(old: Level, new: Level, count: int) -> Level:
     return Level(old.offset if same_offset else new.offset, old.gain if same_gain else gain, new.power)
 
 
-def holds_signal(receiver: Receiver, window: Window) -> bool:
-    """Whether a twin that runs on through the window finds the signal in it."""
-    return receiver.copy().replay(SCORE, window)[0]["evidence"] > SURE / 2
+def evidence_of(receiver: Receiver, window: Window) -> float:
+    """For the signal, as a twin finds that runs on through the window."""
+    return receiver.copy().replay(SCORE, window)[0]["evidence"]
 
 
 def is_open(receiver: Receiver, window: Window) -> bool:

@@ -111,10 +111,12 @@ def lock_on(plan: Plan, old: Receiver | None, window: Window, alignment: Alignme
 def _decided_ahead(guide: Receiver, window: Window, ahead: int) -> Labels:
     """Its decisions after the window, for as long as it is sure of the signal."""
     count, whole = len(window.labels), window.extended(ahead)
-    whole, sure = whole.hinted(whole.labels), count
+    whole, sure, before = whole.hinted(whole.labels), count, guide.copy()
     for stop in [*range(count + LEAST_AHEAD, count + ahead, LEAST_AHEAD), count + ahead]:
         tally, hints = guide.replay(LIVE, whole, sure, stop)
         if (hints == UNKNOWN).any() or tally["evidence"] <= 0 or guide.is_wavering:
+            break
+        if not before.is_as_before(tally.mean_error()):  # another burst may have followed
             break
         whole.taught[MAX_FEEDBACK + sure : MAX_FEEDBACK + stop], sure = hints, stop
     return whole.told[count:sure]

@@ -38,6 +38,12 @@ def calm_symbols(rx: ReceiverData) -> float:
 
 
 @inline
+def _spacing(rx: ReceiverData) -> float:
+    """Of the grid, in turns."""
+    return math.sqrt(2 * OF_MEANS * rx.state.sync.carrier.wander)
+
+
+@inline
 def _echo(rx: ReceiverData, t: int, scratch: Record) -> tuple[float, float]:
     re, im = np.float32(0), np.float32(0)
     for i in range(rx.shape.front, rx.shape.size):
@@ -84,7 +90,9 @@ def _weigh(rx: ReceiverData, t: int, chances: Vector, cos: Vector, sin: Vector, 
             point_im = look_up(rx.levels[1], rx.alphabet.count, symbol)
     re, im = re - point_re, im - point_im
     unsteady = (rx.state.sync.baseline.re.wander + rx.state.sync.baseline.im.wander) * LANES
-    fit = exp2((re * re + im * im) * -noise.precision(rx, regression.soft_noise(rx) + unsteady)) + OUTLIER
+    # Seen more sharply than its spacing, the grid would favour whichever rotation happens to lie nearest to it.
+    variance = max(regression.soft_noise(rx) + unsteady, (TURN * _spacing(rx)) ** 2)
+    fit = exp2((re * re + im * im) * -noise.precision(rx, variance)) + OUTLIER
     if rx.shape.feedback:
         share = chances * fit * (np.float32(1) / total(chances * fit))
         scratch.planes[rx.shape.symbols + t] = total(share * point_re)
@@ -96,7 +104,7 @@ def _weigh(rx: ReceiverData, t: int, chances: Vector, cos: Vector, sin: Vector, 
 def run(rx: ReceiverData, count: int, stop: int, scratch: Record) -> None:
     """From the filtered samples up to `stop`, each one's `turns` beyond the loop's. The step has `count` symbols."""
     work, fine, zero = scratch.smoother, rx.state.sync.fine, full_wide(0.0)
-    spacing, places = math.sqrt(2 * OF_MEANS * rx.state.sync.carrier.wander), lane_numbers(zero) - WIDE // 2
+    spacing, places = _spacing(rx), lane_numbers(zero) - WIDE // 2
     first, doubt = (
         clamp(fine.value, -1.0, 1.0),
         clamp(fine.doubt / spacing**2 if fine.doubt else LAG, DOUBTS[0], DOUBTS[1]),

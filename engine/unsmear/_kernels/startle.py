@@ -8,10 +8,11 @@ from unsmear._kernels.records import ReceiverData
 from unsmear._kernels.sizes import ROW
 from unsmear._kernels.vector.jit import Record, inline, kernel
 from unsmear._kernels.vector.maths import cos_turns
-from unsmear._kernels.vector.simd import LANES, Vector, lane_numbers, load, rint, total, where
+from unsmear._kernels.vector.simd import LANES, Vector, lane_numbers, load, maximum, minimum, rint, total, where
 
 TURN_SCORE, TURN_SHARE = 24.0, 0.15  # a squared standard score, and a share of the errors: louder noise is no turn
 TURNING = (2e-5, 2e-4)  # turns² a symbol, for the first retake and the second
+MOST_SAY = 2.0  # standard deviations, for one symbol
 LEAST_VARIANCE = 0.4
 JUMP_POWER, JUMP_GAIN = 4.0, 3.5  # times the noise; and how many times quieter a shift must leave the errors
 
@@ -47,34 +48,38 @@ def _has_jumped(rx: ReceiverData, t: int, count: int, squares: float, scratch: R
 
 
 @inline
-def _turn_score(t: int, rows: int, squares: float, scratch: Record) -> float:
-    """The part of a stretch's errors that a turn explains; 0 if that is little of them."""
+def _is_turned(t: int, rows: int, squares: float, noise: float, scratch: Record) -> bool:
+    """Whether a turn explains much of a stretch's errors, and not only the few under an impulse."""
     error, filtered, inside = scratch.detected.error, scratch.observed.filtered, lane_numbers(0.0) < rows
     re, im = where(inside, load(error, t), 0.0), where(inside, load(error, ROW + t), 0.0)
     at_re, at_im = where(inside, load(filtered, t), 0.0), where(inside, load(filtered, ROW + t), 0.0)
     re, im = re - total(re) / rows, im - total(im) / rows  # that is the baseline's
-    explained = total(im * at_re - re * at_im) ** 2 / (total(at_re * at_re + at_im * at_im) + 1e-9)
-    return float(explained) if explained * rows > TURN_SHARE * LANES * squares else 0.0
+    turns, power = im * at_re - re * at_im, total(at_re * at_re + at_im * at_im) + 1e-9
+    most = MOST_SAY * math.sqrt(noise * power / rows)
+    agreed = total(minimum(maximum(turns, -most), most)) ** 2 / power
+    return bool(agreed > TURN_SCORE / 2 * noise and total(turns) ** 2 / power * rows > TURN_SHARE * LANES * squares)
 
 
 @kernel
-def _fits_turned(rx: ReceiverData, t: int, squares: float, scratch: Record) -> bool:
+def _fits_turned(rx: ReceiverData, t: int, noise: float, scratch: Record) -> bool:
     """Whether a stretch's soft values lie much nearer to the points after a turn that its decisions did not survive."""
-    re, im = load(scratch.detected.soft, t), load(scratch.detected.soft, ROW + t)
-    for turns in (-0.09, -0.06, -0.035, 0.035, 0.06, 0.09):
+    re, im, best = load(scratch.detected.soft, t), load(scratch.detected.soft, ROW + t), 0.0
+    for turns in (0.0, -0.09, -0.06, -0.035, 0.035, 0.06, 0.09):
         cos, sin = math.cos(2 * math.pi * turns), math.sin(2 * math.pi * turns)
         turned_re, turned_im = re * cos + im * sin, im * cos - re * sin
         _, point_re, point_im = likeliest(rx, turned_re, turned_im, 0.0)
         turned_re, turned_im = turned_re - point_re, turned_im - point_im
-        if total(turned_re * turned_re + turned_im * turned_im) < squares / 2:
+        squares = total(turned_re * turned_re + turned_im * turned_im)
+        if squares < best:
             return True
+        best = best or min(squares / 2, JUMP_POWER * LANES * max(noise, rx.shape.cell / 8))
     return False
 
 
 @inline
 def is_startled(rx: ReceiverData, count: int, scratch: Record) -> bool:
     """By a jump of the baseline, or by a turn of the carrier, which is then taken to wander more for this step."""
-    state, error, most = rx.state, scratch.detected.error, 0.0
+    state, error, turned = rx.state, scratch.detected.error, False
     noise, carrier = state.noise.power + state.tail.power, state.sync.carrier
     for t in range(0, count, LANES):
         rows, re, im = min(count - t, LANES), load(error, t), load(error, ROW + t)
@@ -82,10 +87,10 @@ def is_startled(rx: ReceiverData, count: int, scratch: Record) -> bool:
         if rows == LANES and not rx.shape.generative and squares > JUMP_POWER * LANES * noise:
             if _has_jumped(rx, t, count, squares, scratch):
                 return True
-            most = squares if rx.shape.dims == 2 and _fits_turned(rx, t, squares, scratch) else most
+            turned = turned or (rx.shape.dims == 2 and _fits_turned(rx, t, noise, scratch))
         if squares > TURN_SCORE / 2 * noise and squares > rows * noise and rx.shape.dims == 2:
-            most = max(_turn_score(t, rows, squares, scratch), most)
-    if most < TURN_SCORE / 2 * noise or state.lock.doubt or carrier.wander >= TURNING[1] / 2:
+            turned = turned or _is_turned(t, rows, squares, noise, scratch)
+    if not turned or state.lock.doubt or carrier.wander >= TURNING[1] / 2:
         return False
     carrier.wander = TURNING[0] if carrier.wander < TURNING[0] / 2 else TURNING[1]
     return True

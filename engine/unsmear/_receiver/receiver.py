@@ -286,6 +286,7 @@ class Receiver:
 
     def recant(self, index: int) -> None:
         """After a loss at this index: what the loops made of its last symbols may be the cause, or an effect."""
+        self._sync["fine"] = 0
         marked = (index - LOSS_SYMBOLS) // MARK_EVERY
         mark = self._state["marks"][marked % MARKS]
         if mark["index"] == marked * MARK_EVERY >= MARK_EVERY:

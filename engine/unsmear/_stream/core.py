@@ -51,6 +51,11 @@ class Stream:
         return self.receiver.carrier_offset if self.receiver and self.progress.announced else 0.0
 
     @property
+    def dispersion(self) -> float:
+        given = self.plan.config.dispersion
+        return self.progress.found_dispersion or 0.0 if given == "auto" else given
+
+    @property
     def is_locked(self) -> bool:
         return self.progress.phase == "tracking" and not (self.receiver and self.receiver.is_absent)
 

@@ -5,6 +5,7 @@ import numpy as np
 from unsmear._acquire.rehearsal import truer_carrier
 from unsmear._acquire.start import anchored
 from unsmear._acquire.tones import with_tone
+from unsmear._frontend import dispersion
 from unsmear._kernels.job import ALWAYS, NEVER
 from unsmear._kernels.sizes import BLOCK
 from unsmear._receiver.choice import choose
@@ -39,7 +40,10 @@ def oldest_needed(stream: Stream, receiver: Receiver) -> int:
         return progress.cursor
     longest = _longest_review(stream)
     coming = min(progress.review_at - longest, progress.cursor - receiver.streak)
-    return max(progress.taught_from, progress.cursor - longest, coming)
+    # A capture that begins with the signal lacks part of its first symbols, which dispersion spread before it.
+    spread = stream.dispersion and dispersion.reach_of(stream.dispersion)
+    whole = progress.first + min(int(spread), (progress.cursor - progress.first) // 4)
+    return max(progress.taught_from, progress.cursor - longest, coming, whole)
 
 
 def next_pause(stream: Stream) -> int:

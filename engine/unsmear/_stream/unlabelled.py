@@ -1,5 +1,7 @@
 """Finding lock without labels: the old model again, or a blind start."""
 
+import math
+
 import numpy as np
 
 from unsmear._acquire import relock
@@ -9,7 +11,7 @@ from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.level import level_of
 from unsmear._frontend.samples import Samples
 from unsmear._kernels.job import ALWAYS, NEVER
-from unsmear._kernels.lock import USELESS_NOISE
+from unsmear._kernels.lock import SURE, USELESS_NOISE
 from unsmear._receiver.receiver import NO_LIMIT, Receiver
 from unsmear._receiver.window import Window
 from unsmear._stream.core import Stream
@@ -21,6 +23,7 @@ LONGEST_COAST = 2**16  # symbols
 LEAST_AHEAD = 32  # symbols read beyond the search range
 WATCHED = 2048  # symbols ahead, at most
 SHORTEST_BURST = 96  # symbols
+AS_SURE = 0.8  # of a fresh model's evidence, which was fitted to these very samples
 
 
 def next_try(stream: Stream) -> int:
@@ -96,6 +99,12 @@ def _coasted(stream: Stream, old: Receiver) -> Alignment:
     return alignment.moved(elapsed, stream.plan.period)
 
 
+def _coasting(stream: Stream, old: Receiver) -> Receiver:
+    twin = old.copy()
+    twin.place(_coasted(stream, old))
+    return twin
+
+
 def _window(stream: Stream, samples: Samples, count: int) -> Window:
     return Window.of(samples, stream.progress.cursor - stream.progress.first, np.empty(0, np.uint16)).extended(count)
 
@@ -103,27 +112,31 @@ def _window(stream: Stream, samples: Samples, count: int) -> Window:
 def _coast(stream: Stream, old: Receiver, samples: Samples) -> bool:
     """The cheapest try, which is made on every block: the old receiver just as it would stand by now."""
     window = _window(stream, samples, RECALL_SYMBOLS)
-    alignment = _coasted(stream, old)
-    if old.trial(window, alignment, relock.OPENING)["evidence"] <= 0:
+    if old.trial(window, _coasted(stream, old), relock.OPENING)["evidence"] <= 0:
         return False
-    receiver = old.copy()
-    receiver.place(alignment)
+    receiver = _coasting(stream, old)
     if not relock.is_open(receiver, window):
         return False
     stream.start_tracking(Lock(receiver, None), stream.progress.cursor, resolved=False)
     return True
 
 
-def _recall(stream: Stream, old: Receiver, samples: Samples, ahead: int) -> None:
-    progress, window = stream.progress, _window(stream, samples, min(ahead, RECALL_SYMBOLS))
-    if ahead < relock.OPENING or not (alignment := aligned_as(old, window, progress.position)):
-        return
+def _recalled(stream: Stream, old: Receiver, window: Window) -> tuple[Receiver, float]:
+    """Its twin, in step with the window, and that one's error."""
+    progress = stream.progress
+    if len(window.labels) < relock.OPENING or not (alignment := aligned_as(old, window, progress.position)):
+        return _coasting(stream, old), math.inf
     # Of the rotations that fit equally, the one that the carrier would have coasted to is the best guess.
     known = _coasted(stream, old) if progress.announced else old.alignment()
-    receiver, error = relock.put_in_step(old, window, alignment, reach=0, phase=known.phase)
+    return relock.put_in_step(old, window, alignment, reach=0, phase=known.phase)
+
+
+def _recall(stream: Stream, old: Receiver, samples: Samples, ahead: int) -> None:
+    window = _window(stream, samples, min(ahead, RECALL_SYMBOLS))
+    receiver, error = _recalled(stream, old, window)
     if error < USELESS_NOISE and relock.is_open(receiver, window):
         receiver.resume(error, len(window.labels))
-        stream.start_tracking(Lock(receiver, None), progress.cursor, resolved=False)
+        stream.start_tracking(Lock(receiver, None), stream.progress.cursor, resolved=False)
 
 
 def _start_blind(stream: Stream, samples: Samples, behind: int, ahead: int) -> None:
@@ -142,5 +155,11 @@ def _start_blind(stream: Stream, samples: Samples, behind: int, ahead: int) -> N
     alignment = alignment.moved(round((progress.position - alignment.position) / plan.period), plan.period)
     window = _window(stream, samples, max(min(ahead, RECALL_SYMBOLS), relock.OPENING))
     receiver, _ = relock.put_in_step(learner, window, alignment, reach=0, phase=alignment.phase)
-    if relock.holds_signal(receiver, _window(stream, samples, min(ahead, FAINT_SYMBOLS))):
-        stream.start_tracking(Lock(receiver, BLIND_SYMBOLS[0]), progress.cursor, resolved=False)
+    later = _window(stream, samples, min(ahead, FAINT_SYMBOLS))
+    if (evidence := relock.evidence_of(receiver, later)) <= SURE / 2:
+        return
+    lock = Lock(receiver, BLIND_SYMBOLS[0])
+    if (old := stream.receiver) and progress.may_coast:  # the same signal may be back, and that knows its rotation
+        twins = _coasting(stream, old), _recalled(stream, old, window)[0]
+        lock = next((Lock(twin, None) for twin in twins if relock.evidence_of(twin, later) > AS_SURE * evidence), lock)
+    stream.start_tracking(lock, progress.cursor, resolved=False)

@@ -48,6 +48,13 @@ def test_a_clock_that_moves(clock, seed):
     assert_rides_through(run(link, 2000), link.symbols[:59_000], 2000, 1e-4)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 5, 6, 10])
+@pytest.mark.parametrize(("name", "es_n0_db"), [("bpsk", 8), ("qam16", 18)])
+def test_labels_are_found_under_a_clock_that_slides_several_symbols_over_them(name, es_n0_db, seed):
+    link = shaped(name, 3000, 3, es_n0_db, phase=1.2, carrier_offset=0.013, clock_ppm=(-1) ** seed * 19_000, seed=seed)
+    assert_rides_through(run(link, 500), link.symbols, 500, 0.01)
+
+
 @two_seeds
 def test_a_blind_start_does_not_take_rounding_for_an_open_eye(seed):
     link = shaped("pam4", 7000, 3, 17.5, phase=1.2, clock_ppm=-12_600, dispersion=4, seed=seed)  # it hides the clock

@@ -1,9 +1,11 @@
 """A clock or a carrier that moves too fast for a loop to catch."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from unsmear._acquire.carrier import explained
 from unsmear._acquire.lines import strongest, swept_line, telling_power
@@ -16,9 +18,31 @@ from unsmear._receiver.window import Window
 REACH = 4  # working samples that the trial equalizer reads either way
 LEAST_LABELS = 28
 STEP = 0.25  # symbols, over the window
+PART, SLIDING, SLID_GAIN = 16, (96, 640), 1.4  # symbols; windows that are searched so; and over no slide
 EVIDENCE = 7.0  # nats
 SWEEP, SWEPT_LINE = 0.05, 0.3  # cycles a symbol either way; and the share of the power in the line
 STRAY_LINE, STRAY_TURNS = 14.0, 0.75  # over the mean; and over the window
+
+
+def _slid(plan: Plan, window: Window, alignment: Alignment, values: NDArray[Any]) -> Alignment:
+    """Under a far clock only a part of the labels matches at any one place. Find the line on which all parts do."""
+    count = len(values) // PART * PART
+    margin, known = math.ceil(MAX_CLOCK_ERROR * count) + 1, np.nan_to_num(values[:count]).conj()
+    signal = plan.front_end.run(window.samples, alignment.moved(-2 * margin, plan.period), count + 4 * margin + 1)
+    rows = sliding_window_view(signal, 8 * margin + 1)[:: plan.rate][:count]
+    powers = np.abs((rows * known[:, None]).reshape(-1, PART, rows.shape[1]).sum(axis=1)) ** 2
+    slides = np.arange(-2 * margin, 2 * margin + 1)  # working samples: over the window, and at its start
+    drifts = np.rint(slides[:, None] * (np.arange(len(powers)) + 0.5) / len(powers)).astype(int)
+    scores = powers[np.arange(len(powers)), 4 * margin + drifts[:, None] + slides[:, None]].sum(axis=2)
+    slide, start = np.unravel_index(scores.argmax(), scores.shape)
+    if scores.max() < SLID_GAIN * scores[2 * margin - 1 : 2 * margin + 2].max():
+        return alignment
+    clock = min(max(alignment.clock + slides[slide] / (2 * count), -MAX_CLOCK_ERROR), MAX_CLOCK_ERROR)
+    found = alignment._replace(position=alignment.position + slides[start] * plan.period / 2, clock=float(clock))
+    if plan.parts > 1:  # so short a part placed the carrier only roughly
+        offset = strongest(plan.front_end.run(window.samples, found, count)[:: plan.rate] * known, 0.5 / PART)[0]
+        found = found._replace(carrier=found.carrier + offset, carrier_spread=0.2 / count)
+    return found._replace(clock_spread=0.5 / count)
 
 
 def with_clock(plan: Plan, window: Window, alignment: Alignment) -> Alignment:
@@ -30,10 +54,13 @@ def with_clock(plan: Plan, window: Window, alignment: Alignment) -> Alignment:
     known, step = values[times] if plan.parts > 1 else values[times].real, STEP / count
     nats = (len(times) - 2 * REACH) * plan.parts / 2
 
+    slid = _slid(plan, window, alignment, values) if SLIDING[0] <= len(times) <= count <= SLIDING[1] else alignment
+    middle, alignment = slid.clock * (slid is not alignment), slid  # the clock that the position allows for
+
     def changed(steps: float) -> Alignment:
         """The match is best in the window's middle, so that stays."""
         clock = min(max(alignment.clock + steps * step, -MAX_CLOCK_ERROR), MAX_CLOCK_ERROR)
-        return alignment._replace(position=alignment.position - clock * count / 2 * plan.period, clock=clock)
+        return alignment._replace(position=alignment.position - (clock - middle) * count / 2 * plan.period, clock=clock)
 
     def cost(steps: int) -> float:
         signal = plan.front_end.run(window.samples, changed(steps).moved(-REACH / 2, plan.period), count + REACH + 1)

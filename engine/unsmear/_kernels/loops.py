@@ -16,6 +16,7 @@ BASELINE_WANDERS = (1e-7, 1e-1)  # of the noise, a symbol
 BASELINE_MEMORY = 2048.0  # symbols: what lasts longer is left to the weights
 TIMING_CURVATURE = 2.5  # a flat spectrum's slope, correlated with its difference over one symbol
 LAG_NOISE = 12.0  # for a miss of one symbol, were it in proportion; a large one seems half its size
+DULL = 0.3  # the variety below which noise and wrong decisions make most of what seems a step between symbols
 MOVING_CLOCK, YOUNG = 1e-7, 128  # symbols² a symbol; and symbols learned
 ALARM, ALARM_GAIN = 2.5, 0.4  # a product that chance seldom gives raises it much faster
 WANDER_GAIN = 0.06  # log change for a unit product of successive surprises
@@ -195,5 +196,6 @@ def steer(rx: ReceiverData, count: int, slopes: Slopes, loudness: float, power: 
         scale = 1 / (slopes.timing_rows * power * TIMING_CURVATURE)
         miss = slopes.timing * scale
         unexplained = max(noise - LAG_NOISE * miss * miss * power, noise / loudness)  # a lag is loud too
+        unexplained *= max(DULL * rows / slopes.timing_rows, 1.0) ** 3
         _follow(sync.timing, bank.CLOCK, miss, unexplained * scale, count, slopes.timing_rows)
         sync.timing.value -= absorbed * miss * (not owns_timing(rx))

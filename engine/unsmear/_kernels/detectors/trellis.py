@@ -258,7 +258,7 @@ def _detect(rx: ReceiverData, span: Span, index: int, soft: bool, zero: Vector, 
     _backward(rx.alphabet, count, stop, zero, scratch)
     for t in range(0, count, LANES):
         store(scratch.detected.fit, t, log2(load(scratch.trellis.totals, t)) - load(scratch.trellis.offsets, t))
-    exact = soft or (rx.shape.generative and by_state(rx.alphabet))
+    exact = soft or rx.state.detector.with_tail > 0 or (rx.shape.generative and by_state(rx.alphabet))
     _draw_path(rx.alphabet, index, stop, 1.0 if exact else INEXACT_SHARE, zero, scratch)
 
 

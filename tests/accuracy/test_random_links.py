@@ -19,6 +19,8 @@ LINKS = {
     "an impulse looks like a turn of the carrier": 804,
     "a burst of noise leaves a false turn behind": 217,
     "a blind start would forget the rotation after one": 903,
+    "a file of zeros shows no clock": 40981,
+    "wrong decisions hide impulses": 40928,
 }
 
 

@@ -277,6 +277,8 @@ class Receiver:
             self._sync[loop]["value"] = value
         for counts in self._rx.newton.counts:
             counts["weight"] = min(counts["weight"], rows)
+        if incumbent._state["tail"]["share"] > self._state["tail"]["share"] and same_form:  # hints hide outliers
+            self._state["tail"] = incumbent._state["tail"]
         ours, theirs = self._state["calibration"], incumbent._state["calibration"]
         if same_form and not ours["information"]:
             for name in LEARNED_CALIBRATION:

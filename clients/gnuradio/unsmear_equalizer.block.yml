@@ -33,6 +33,16 @@ parameters:
   label: Input Samples per Symbol
   dtype: real
   default: '2'
+- id: channels
+  label: Channels
+  dtype: int
+  default: '1'
+  hide: part
+- id: streams
+  label: Streams
+  dtype: int
+  default: '1'
+  hide: part
 - id: carrier
   label: Carrier
   dtype: raw
@@ -89,19 +99,23 @@ parameters:
 inputs:
 - domain: stream
   dtype: ${ input_type }
+  multiplicity: ${ channels }
 
 outputs:
 - label: ${ output }
   domain: stream
   dtype: ${ 'byte' if output == 'symbols' else 'float' if output == 'llrs' else 'complex' if carrier else input_type }
+  multiplicity: ${ streams }
 - label: equalized
   domain: stream
   dtype: ${ 'complex' if carrier else input_type }
+  multiplicity: ${ streams }
   hide: ${ not also_equalized or output == 'equalized' }
 
 asserts:
 - ${ 1 <= sps <= 4096 }
 - ${ burst_length >= 0 }
+- ${ 1 <= streams <= channels <= 16 }
 
 templates:
   imports: import unsmear_gnuradio
@@ -115,6 +129,8 @@ templates:
         training_start_tag=${training_start_tag},
         burst_length=0 if ${training_start_tag} else ${burst_length},
         prior=${prior},
+        channels=${channels},
+        streams=${streams},
         carrier=${carrier},
         dispersion=${dispersion},
         latency=${latency},
@@ -130,6 +146,8 @@ documentation: |-
   Constellation: a constellation object, a name such as "qam16", or a list of points.
 
   Prior: each point's probability, in the points' order, such as [0.6, 0.25, 0.1, 0.05]. With None it is learned.
+
+  Channels and Streams: an input for each antenna, polarisation or lane, and outputs for each stream sent at once.
 
   Carrier: the signal's centre in cycles a sample, such as 12000 / samp_rate, or "auto". With one, float input is passband.
 

@@ -14,6 +14,8 @@ MAX_FRAME_PEAK = 16
 MAX_TAPS, MAX_SQUARES, MAX_CUBES = 256, 15, 7
 PRIOR_ROUNDING = 0.02  # allows for probabilities typed with two digits
 MAX_TERMS = 400  # keeps a model within about 5 MB
+MAX_CHANNELS, MAX_STREAMS = 16, 4
+MAX_SKEW = 256  # symbols by which a channel may lead or trail the best
 MAX_HESSIAN = 2**20  # entries
 MAX_PERIOD, MAX_LATENCY = 4096, 8192  # samples a symbol, and symbols
 MAX_LOOK_AHEAD = 80  # symbols; with a block and the resampler it must fit the 128-symbol latency
@@ -260,6 +262,8 @@ class Config(Strict):
         None, max_length=MAX_POINTS, description="Each symbol's bits as a number. Default: Gray."
     )
     samples_per_symbol: float = Field(1, ge=1, le=MAX_PERIOD, description="May be fractional.")
+    channels: int = Field(1, ge=1, le=MAX_CHANNELS, description="With several, samples are (n, channels).")
+    streams: int = Field(1, ge=1, le=MAX_STREAMS, description="With several, training is (k, streams).")
     carrier: Annotated[float, Field(ge=-0.5, le=0.5)] | Literal["auto"] = Field(
         0.0, description="The signal's nominal centre in cycles a sample, or auto. With one, real samples are passband."
     )
@@ -290,6 +294,13 @@ class Config(Strict):
     def _plain_points(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else _listed(value)
 
+    @field_validator("carrier", mode="before")
+    @classmethod
+    def _not_in_hertz(cls, value: Any) -> Any:
+        if isinstance(value, int | float) and abs(value) > 0.5:
+            raise ValueError(f"{value!s:.20} is beyond ±0.5 cycles a sample: divide hertz by the sample rate")
+        return value
+
     @field_validator("model", mode="before", json_schema_input_type=Literal[KINDS] | Model)
     @classmethod
     def _named_model(cls, value: Any) -> Any:
@@ -311,6 +322,10 @@ class Config(Strict):
             raise ValueError(f"prior must sum to 1, not {sum(self.prior):.6g}")
         if self.samples_per_symbol == 1 and (self.dispersion or self.carrier == "auto"):
             raise ValueError('dispersion, and a carrier of "auto", need more than one sample a symbol')
+        if self.streams > self.channels:
+            raise ValueError(f"{self.streams} streams need as many channels to part them, not {self.channels}")
+        if self.streams > 1 and self.frame:
+            raise ValueError("a frame is the same for every stream, so it cannot tell them apart: give training")
         if isinstance(self.model, Lre) and not constellation.has_bits:
             raise ValueError(f"lre predicts bits, so it needs a power of two of points, not {len(constellation)}")
         if isinstance(self.model, Filtered):
@@ -337,7 +352,8 @@ class Config(Strict):
     def _check_size(self, model: Filtered, constellation: Constellation) -> None:
         """Newton's method keeps a matrix over the weights, and a network's head one for each output."""
         squares, cubes = model.volterra
-        terms = (self.span(model)[0] + model.feedback) * (1 + model.conjugate) + squares**2 // 2 + cubes**3 // 2
+        terms = (self.channels * self.span(model)[0] + model.feedback) * (1 + model.conjugate)
+        terms += self.channels * (squares**2 // 2 + cubes**3 // 2)
         if terms > MAX_TERMS:
             raise ValueError(f"this model has about {terms} terms, and the limit is {MAX_TERMS}")
         if isinstance(model, Network) and model.optimizer == "newton":
@@ -352,6 +368,12 @@ class Config(Strict):
     def working_rate(self) -> int:
         """Samples a symbol that the model sees."""
         return working_rate(self.samples_per_symbol)
+
+    @property
+    def widest_skew(self) -> int:
+        """Symbols by which the channels' delays may differ. Pilots alone look the same a period away."""
+        frame, widest = self.frame, min(MAX_SKEW, self.search_range // 2) * (self.channels > 1)
+        return min(widest, (frame.pilots.period - 1) // 2) if frame and frame.pilots and not frame.preamble else widest
 
     def span(self, model: Filtered) -> tuple[int, int]:
         """A fixed model's taps and cursor, with the defaults filled in."""

@@ -64,6 +64,7 @@ class Result:
         resolved: (n,) bool, false while rotation or sign is unknown.
         bursts: those found in this call.
 
+    With several streams, every array has an axis for them after the first.
     Each array is either passed in or computed from `source` on first use.
 
     >>> import unsmear
@@ -105,6 +106,10 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result of {len(self)} symbols from index {self.start}>"
 
+    def stream(self, number: int) -> "Result":
+        """One of the streams, counted from 0, with the shapes of a lone one."""
+        return Result(self.start, len(self), self.constellation, self.bursts, _Picked(self, number))
+
     @staticmethod
     def join(parts: Iterable["Result"]) -> "Result":
         """One result from one or more consecutive ones. A gap or an overlap raises `InputError`."""
@@ -122,6 +127,15 @@ class Result:
         if self._source is None:
             raise AttributeError(f"this result has no {output}: ask for it in `outputs` when connecting")
         return self._source.compute(output)
+
+
+class _Picked(NamedTuple):
+    result: Result
+    stream: int
+
+    def compute(self, output: str) -> NDArray[Any]:
+        array: NDArray[Any] = getattr(self.result, output)
+        return (array if TABLE[output].has_streams(array) else array[:, None])[:, self.stream]
 
 
 class _Joined(NamedTuple):

@@ -1,7 +1,7 @@
 """A link simulator: symbols, pulse, echoes, nonlinearity, carrier, noise and interference, in that order."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -208,6 +208,75 @@ def link(
         )
         samples += tone if np.iscomplexobj(samples) else tone.real * math.sqrt(2)
     return Link(samples * gain + dc, labels, constellation, samples_per_symbol, noise_variance)
+
+
+def several(
+    constellation: str | ArrayLike | Constellation,
+    count: int,
+    *,
+    taps: ArrayLike,
+    seed: int | None = 0,
+    turn: float = 0,
+    snr_db: float = math.inf,
+    channels: Sequence[Mapping[str, Any]] | None = None,
+    **settings: Any,
+) -> Link:
+    """Send random streams to several channels. Samples are (n, channels), and symbols (count, streams) if several.
+
+    Args:
+        taps: (channels, streams) gains, or (channels, streams, echoes), from each stream to each channel.
+        turn: radians a symbol by which two channels rotate into each other, as a polarisation does.
+        snr_db: the channels' mean variance, over that of the white noise on each sample.
+        channels: for each, `settings` of its own, such as a `delay`, a `carrier_offset` or a `gain`.
+        settings: arguments of `link` that make the signal, and that all channels share.
+
+    >>> sent = several("qpsk", 1000, taps=[[1, 0.5j], [0.5j, 1]], samples_per_symbol=2, snr_db=20)
+    >>> sent.samples.shape, sent.symbols.shape
+    ((2000, 2), (1000, 2))
+    """
+    paths = np.atleast_3d(np.asarray(taps, complex))
+    _require(
+        np.ndim(taps) in (2, 3) and bool(paths.any()), "taps must be (channels, streams[, echoes])", np.shape(taps)
+    )
+    _require(channels is None or len(channels) == len(paths), f"channels must list {len(paths)}", len(channels or ()))
+    _require(not turn or len(paths) == 2, "turn needs two channels", len(paths))
+    _require(snr_db > -math.inf, "snr_db must be a number", snr_db)
+    if foreign := [name for each in (settings, *(channels or ())) for name in each if name not in _SHARED]:
+        raise InputError(f"several takes {', '.join(_SHARED)}, but not {foreign[0]}")
+    random, cursor = np.random.default_rng(seed), int(np.abs(paths).max(axis=(0, 1)).argmax())
+    common, *seeds = random.integers(2**62, size=1 + paths.shape[1]).tolist()  # one oscillator serves all streams
+    sent = [link(constellation, count, seed=each, prior=settings.get("prior")) for each in seeds]
+    columns, gains = [], []
+    for row, own in zip(paths, channels or [{}] * len(paths), strict=True):
+        own = {**settings, **own}
+        gains.append(own.pop("gain", 1))
+        delay, spacing = own.pop("delay", 0), own.get("tap_spacing", 1)
+        heard = [
+            link(constellation, symbols=each.symbols, seed=common, taps=path, delay=delay + late * spacing, **own)
+            for each, path, late in zip(sent, row, np.abs(row).argmax(axis=1) - cursor, strict=True)
+        ]
+        columns.append(_side_by_side([each.samples for each in heard]).sum(axis=1))
+    samples, period = _side_by_side(columns), settings.get("samples_per_symbol", 1)
+    if turn:
+        angles = turn / period * np.arange(len(samples))[:, None]
+        samples = samples * np.cos(angles) + samples[:, ::-1] * np.sin(angles) * [1, -1]
+    variance = float(samples.var(axis=0).mean()) * 10 ** (-snr_db / 10) if len(samples) else 0.0
+    samples = (samples + _noise(samples.ravel(), variance, random).reshape(samples.shape)) * gains
+    symbols = np.stack([each.symbols for each in sent], axis=1) if len(sent) > 1 else sent[0].symbols
+    return Link(samples, symbols, sent[0].constellation, period, variance)
+
+
+_SHARED = (
+    "prior", "samples_per_symbol", "pulse", "rolloff", "tap_spacing", "delay", "clock_ppm", "jitter", "jitter_period",
+    "spread_ppm", "spread_period", "dispersion", "carrier_offset", "carrier_ramp", "carrier_step", "carrier_step_at",
+    "phase", "phase_noise", "carrier", "passband", "gain",
+)  # fmt: skip
+
+
+def _side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    """With silence after the shorter ones."""
+    longest = max(map(len, columns))
+    return np.stack([np.pad(column, (0, longest - len(column))) for column in columns], axis=1)
 
 
 def _require(holds: bool, rule: str, value: object) -> None:

@@ -37,3 +37,4 @@ class Stats(BaseModel):
     carrier_offset: float | None = Field(description="Cycles a symbol, for complex samples.")
     clock_error_ppm: float | None = Field(description="Real samples a symbol over the declared, less 1, in ppm.")
     bursts: int = Field(description="Bursts found so far.")
+    streams: list["Stats"] = Field(default=[], description="With several streams, the same for each.")

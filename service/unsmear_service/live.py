@@ -85,13 +85,13 @@ class LiveSession:
             self._answering, self.used_at = False, time.monotonic()
 
     async def _answer(self, frame: str | bytes, stream: OrderedEqualizer) -> str | bytes:
-        as_json = isinstance(frame, str)
+        as_json, config = isinstance(frame, str), stream.equalizer.config
         if not isinstance(frame, str):
             request = binary.decode_request(frame)
         elif len(frame) <= INLINE_JSON_CHARACTERS:
-            request = text.decode_request(frame)
+            request = text.decode_request(frame, config.channels, config.streams)
         else:
-            request = await self._workers.run(text.decode_request, frame)
+            request = await self._workers.run(text.decode_request, frame, config.channels, config.streams)
 
         if request.type == "stats":
             return StatsAnswer(stats=await self._workers.run(stream.stats)).model_dump_json()

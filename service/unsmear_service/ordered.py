@@ -10,7 +10,7 @@ from unsmear.protocol.messages import Decisions, Request
 from unsmear.protocol.outputs import bytes_per_symbol
 from unsmear_service.refusals import OutOfSequence, TooLarge
 from unsmear_service.store import Checkpoint
-from unsmear_service.trace import Trace
+from unsmear_service.trace import Part, Trace
 
 MOST_INLINE_SYMBOLS = 512  # any frame may lose lock, and the search that follows grows with the frame
 SLOW_SECONDS = 1
@@ -25,9 +25,9 @@ class OrderedEqualizer:
         self.seq = self.ack = seq
         self.lock = RLock()  # so that a checkpoint sees the equalizer and `seq` between requests
         self.intact = True
-        self.trace: Trace | None = None  # once somebody watches
+        self.traces: dict[Part, Trace] = {}  # of what somebody has watched
         self.start = equalizer.stats().symbols
-        self._most_inline = MOST_INLINE_SYMBOLS * equalizer.config.samples_per_symbol
+        self._most_inline = MOST_INLINE_SYMBOLS * equalizer.config.samples_per_symbol / equalizer.config.channels
         self.last_work = 0, math.inf  # the last request's samples, and its CPU seconds
 
     @classmethod
@@ -50,7 +50,7 @@ class OrderedEqualizer:
         last_count, last_seconds = self.last_work
         last_pace = last_seconds / last_count if last_count > self._most_inline else 0  # else it is mostly overhead
         pace = max(last_pace, STEADY_PACE if self.equalizer.steady else UNSTEADY_PACE)
-        return pace * len(request.samples) > SLOW_SECONDS
+        return pace * request.samples.size > SLOW_SECONDS
 
     def pauses_within(self, seconds: float) -> bool:
         """Waits for the request under way, if any."""
@@ -71,8 +71,8 @@ class OrderedEqualizer:
             except Exception as error:
                 self.intact = isinstance(error, unsmear.InputError)
                 raise
-            if self.trace:
-                self.trace.record(request.samples, result)
+            for trace in self.traces.values():
+                trace.record(request.samples, result)
             self.seq += 1
             self.ack = max(self.ack, request.ack) if request.seq else self.seq
             self.start = result.start + len(result)
@@ -107,7 +107,7 @@ class OrderedEqualizer:
             )
 
     def _check_answer_size(self, request: Request, growth: int) -> None:
-        each = growth * bytes_per_symbol(request.outputs, self.equalizer.constellation)
+        each = growth * bytes_per_symbol(request.outputs, self.equalizer.constellation, self.equalizer.config.streams)
         per_sample = each / self.equalizer.config.samples_per_symbol
         if len(request.samples) * per_sample > messages.MAX_ANSWER_BYTES:
             raise TooLarge(

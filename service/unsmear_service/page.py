@@ -11,6 +11,7 @@ from unsmear.config import KINDS
 from unsmear.constellation import NAMED
 from unsmear_service import listing, playground, watching
 from unsmear_service.dependencies import AllSessions, Owner, SessionId
+from unsmear_service.trace import Part
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -53,9 +54,15 @@ async def search(sessions: AllSessions, owner: Owner, wanted: Annotated[listing.
 
 @router.get("/page/sessions/{session_id}")
 async def view(
-    session_id: SessionId, sessions: AllSessions, owner: Owner, seen: int | None = None, stored: bool = True
+    session_id: SessionId,
+    sessions: AllSessions,
+    owner: Owner,
+    seen: int | None = None,
+    stored: bool = True,
+    stream: int = 0,
+    channel: int = 0,
 ) -> Response:
-    json = await watching.view_json(sessions, owner, session_id, seen, stored)
+    json = await watching.view_json(sessions, owner, session_id, Part(stream, channel), seen, stored)
     return Response(json or "null", media_type="application/json")
 
 

@@ -18,7 +18,17 @@ MAX_POSTERIORS = 2**23  # of one frame: 32 MiB
 DETAIL_SHARE = 0.005  # of a core, for keeping frames and reading their posteriors, which can cost more than equalizing
 DETAIL_CREDIT_SECONDS = 4  # unused time that may be saved up, for a stream that comes in spurts
 
-Part = TypeVar("Part")
+Piece = TypeVar("Piece")
+
+
+class Part(NamedTuple):
+    """What one view shows of a session."""
+
+    stream: int = 0
+    channel: int = 0
+
+
+FIRST_PART = Part()
 
 
 class Totals(BaseModel):
@@ -45,28 +55,29 @@ def is_oversized(result: Result) -> bool:
     return len(result) * len(result.constellation) > MAX_POSTERIORS
 
 
-class _Newest(Generic[Part]):
+class _Newest(Generic[Piece]):
     """The fewest parts that hold the last SHOWN values, uncopied."""
 
     def __init__(self) -> None:
-        self._parts: deque[tuple[int, Part]] = deque(maxlen=MAX_FRAMES)  # each with the count of values up to its end
+        self._parts: deque[tuple[int, Piece]] = deque(maxlen=MAX_FRAMES)  # each with the count of values up to its end
         self._count = 0
 
-    def add(self, part: Part, size: int) -> None:
+    def add(self, part: Piece, size: int) -> None:
         if size:
             self._count += size
             self._parts.append((self._count, part))
             while self._count - self._parts[0][0] >= SHOWN:
                 self._parts.popleft()
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Piece]:
         return [part for _, part in self._parts]
 
 
 class Trace:
     """Counts lock for every symbol. Every frame is shown and rated, or as many as DETAIL_SHARE pays for."""
 
-    def __init__(self, config: Config, start: int) -> None:
+    def __init__(self, config: Config, start: int, part: Part = FIRST_PART) -> None:
+        self._part, self._has_streams = part, config.streams > 1
         self.watched_until = math.inf  # on the monotonic clock; after it, frames are ignored
         self._points = len(config.build_constellation())
         self._preamble = len(config.frame.preamble or ()) if config.frame else 0
@@ -85,6 +96,8 @@ class Trace:
     def record(self, samples: NDArray[Any], result: Result) -> None:
         if (now := time.monotonic()) > self.watched_until:
             return
+        samples = samples[:, self._part.channel] if samples.ndim > 1 else samples
+        result = result.stream(self._part.stream) if self._has_streams else result
         flags = result.locked
         if (locked := np.count_nonzero(flags)) < flags.size:
             self._note_gaps(result)

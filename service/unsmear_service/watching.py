@@ -15,8 +15,9 @@ from pydantic import BaseModel
 import unsmear
 from unsmear_service import listing
 from unsmear_service.ordered import OrderedEqualizer
+from unsmear_service.refusals import Refusal
 from unsmear_service.sessions import Sessions
-from unsmear_service.trace import SHOWN, Totals, Trace, is_oversized
+from unsmear_service.trace import SHOWN, Part, Totals, Trace, is_oversized
 
 LEAST_PERIOD_SECONDS = 0.4
 CPU_SHARE = 0.01  # the most that one stream's views may take; costly ones come less often
@@ -44,9 +45,10 @@ class Filter(BaseModel):
     working_rate: int
 
     @classmethod
-    def of(cls, equalizer: "unsmear.Equalizer") -> Self:
-        taps, feedback = Signal.of(equalizer.taps), Signal.of(equalizer.feedback_taps)
-        return cls(taps=taps, feedback=feedback, working_rate=equalizer.config.working_rate)
+    def of(cls, equalizer: "unsmear.Equalizer", part: Part) -> Self:
+        taps, feedback = equalizer.filters[part.stream]
+        taps = taps[:, part.channel] if taps.ndim > 1 else taps
+        return cls(taps=Signal.of(taps), feedback=Signal.of(feedback), working_rate=equalizer.config.working_rate)
 
 
 class View(BaseModel):
@@ -75,31 +77,45 @@ class _Shared:
     taking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-_shared: WeakKeyDictionary[OrderedEqualizer, _Shared] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[OrderedEqualizer, dict[Part, _Shared]] = WeakKeyDictionary()
 
 
-async def view_json(sessions: Sessions, owner: str, session_id: str, seen: int | None, stored: bool) -> str | None:
+async def view_json(
+    sessions: Sessions, owner: str, session_id: str, part: Part, seen: int | None, stored: bool
+) -> str | None:
     """`seen` is the count of symbols in the watcher's last view. None if there is no client here, unless `stored`."""
     live = sessions.live.get(session_id)
     if not (live and live.owner == owner and live.connected):
-        return (await _stored_view(sessions, owner, session_id, seen)).model_dump_json() if stored else None
+        return (await _stored_view(sessions, owner, session_id, part, seen)).model_dump_json() if stored else None
     if not (stream := live.stream):  # an idle connection's model is in the store
-        view = await _stored_view(sessions, owner, session_id, seen)
+        view = await _stored_view(sessions, owner, session_id, part, seen)
         view.connected = True
         return view.model_dump_json()
-    shared = _shared.setdefault(stream, _Shared())
+    _check(part, stream.equalizer.config)
+    shared = _shared.setdefault(stream, {}).setdefault(part, _Shared())
     async with shared.taking:
         if (now := time.monotonic()) >= shared.next_at:
-            shared.json, shared.next_at = await sessions.workers.run(_live_view, stream, now - live.used_at)
+            shared.json, shared.next_at = await sessions.workers.run(_live_view, stream, part, now - live.used_at)
     return shared.json
 
 
-async def _stored_view(sessions: Sessions, owner: str, session_id: str, seen: int | None) -> View:
+def _check(part: Part, config: unsmear.Config) -> None:
+    if not (0 <= part.stream < config.streams and 0 <= part.channel < config.channels):
+        raise Refusal(f"this session has no stream {part.stream} on channel {part.channel}")
+
+
+def _stats_of(part: Part, stats: unsmear.Stats) -> unsmear.Stats:
+    """One stream may have decided symbols that wait for another's."""
+    return stats.streams[part.stream].model_copy(update={"symbols": stats.symbols}) if stats.streams else stats
+
+
+async def _stored_view(sessions: Sessions, owner: str, session_id: str, part: Part, seen: int | None) -> View:
     session, now = await sessions.get(owner, session_id), time.time()
+    _check(part, session.config)
     view = View(
         taken_at=now,
         connected=False,
-        stats=session.stats,
+        stats=_stats_of(part, session.stats),
         points=Signal.of(session.config.build_constellation().points),
         idle_seconds=now - session.updated_at.timestamp(),
         streaming=await listing.is_streaming(sessions, session_id),
@@ -107,17 +123,17 @@ async def _stored_view(sessions: Sessions, owner: str, session_id: str, seen: in
     if session.stats.symbols != seen:
         await sessions.workers.wait_until_warm()
         snapshot = await sessions.store.snapshot(owner, session_id)
-        view.filter = await sessions.workers.run(lambda: Filter.of(unsmear.Equalizer.restore(snapshot)))
+        view.filter = await sessions.workers.run(lambda: Filter.of(unsmear.Equalizer.restore(snapshot), part))
     return view
 
 
-def _live_view(stream: OrderedEqualizer, idle_seconds: float) -> tuple[str, float]:
+def _live_view(stream: OrderedEqualizer, part: Part, idle_seconds: float) -> tuple[str, float]:
     """The view as JSON, and when the next may be taken."""
     began, equalizer = time.thread_time(), stream.equalizer
     with stream.lock:
-        stats, learned, trace = equalizer.stats(), Filter.of(equalizer), stream.trace
+        stats, learned, trace = _stats_of(part, equalizer.stats()), Filter.of(equalizer, part), stream.traces.get(part)
         if trace is None or trace.watched_until < time.monotonic():
-            trace = stream.trace = Trace(equalizer.config, stats.symbols)
+            trace = stream.traces[part] = Trace(equalizer.config, stats.symbols, part)
         traffic, trace.watched_until = trace.take(stats), math.inf
     view = View(
         taken_at=time.time(),

@@ -81,3 +81,12 @@ def test_a_quiet_gap_is_not_taken_for_a_jump_of_the_baseline():
     spans = [(1000, 2500), (3500, 5000)]
     link, sent, on = packets("bpsk", spans, 26, carrier_offset=0.01)
     assert_decoded(run(link, 0), sent, on, spans)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("name", "snr_db", "length"), [("bpsk", 12, 300), ("qpsk", 16, 400)])
+def test_a_packet_at_one_sample_a_symbol(name, snr_db, length, seed):
+    packet = simulate.link(name, length, seed=seed)
+    values = np.r_[np.zeros(900 + 500 * seed), packet.samples, np.zeros(1500)]
+    link = simulate.link(name, values=values, snr_db=snr_db, carrier_offset=0.01, taps=[1, 0.2], seed=seed)
+    assert length - 20 < streamed(link.samples, constellation=name).locked.sum() < length + 40

@@ -139,3 +139,16 @@ def test_training_is_found_on_a_carrier():
     link = shaped("qpsk", 2000, 100, 15, carrier=0.2, passband=True, carrier_offset=0.3, delay=700)
     (match,) = find_training(link.samples, link.constellation.points[link.symbols[:200]], 100, carrier=0.2)
     assert (match.position, match.carrier_offset) == (pytest.approx(70_000, abs=50), pytest.approx(0.3, abs=1e-3))
+
+
+def test_a_dispersion_beyond_the_latency_is_still_named_after_a_flush():
+    link = shaped("qam16", 20_000, 2, 18, dispersion=139)
+    equalizer = Equalizer(constellation="qam16", samples_per_symbol=2, dispersion="auto")
+    equalizer.process(link.samples, link.symbols[:2000])
+    equalizer.flush()
+    assert "needs a latency of" in equalizer.stats().status
+
+
+def test_a_carrier_in_hertz_is_refused_with_the_unit():
+    with pytest.raises(ValueError, match="cycles a sample: divide hertz"):
+        Equalizer(constellation="qpsk", carrier=1800)

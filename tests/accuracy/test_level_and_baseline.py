@@ -9,7 +9,7 @@ from wide_links import noisy
 
 from accuracy.judging import TAIL, assert_not_overconfident, assert_rides_through, lost, streamed, two_seeds
 from engine.harness import FEW_ERRORS, every_kind
-from unsmear import Constellation
+from unsmear import Constellation, simulate
 
 
 def after_a_gain_step(seed, factor, step_at, count, **settings):
@@ -63,3 +63,20 @@ def test_on_a_jumping_baseline_auto_is_no_worse_than_a_bare_slicer_or_lms(labels
     assert errors <= slicer_errors
     assert errors <= lms_errors + 2 * lms_errors**0.5  # counting noise
     assert_not_overconfident(auto, sent, labels)
+
+
+@pytest.mark.parametrize(("name", "snr_db"), [("qam16", 21), ("qam64", 27)])
+@pytest.mark.parametrize(
+    ("jump", "taps", "period"),
+    [
+        *((jump, [1], 2) for jump in (0.15, 0.3, -0.45j, 0.5 + 0.35j)),
+        *((jump, [1, 0.4, -0.15], 1) for jump in (0.3, 0.5 + 0.35j)),
+    ],
+)
+def test_a_jump_of_a_row_or_more_leaves_no_false_lock(jump, name, snr_db, taps, period):
+    link = simulate.link(name, 14_000, snr_db=snr_db, taps=taps, samples_per_symbol=period, seed=1)
+    samples = link.samples + jump * (np.arange(len(link.samples)) >= 6000 * period)
+    out = streamed(samples, link.symbols[:1000], constellation=name, samples_per_symbol=period)
+    wrong = (out.symbols[6500:13_800] != link.symbols[6500:13_800]) & out.resolved[6500:13_800]
+    assert np.mean(wrong & out.locked[6500:13_800]) < 0.01
+    assert out.locked[9000:13_800].mean() > 0.99

@@ -10,6 +10,7 @@ from wide_links import noisy
 from accuracy.judging import assert_honest, assert_rides_through, log_loss, streamed, two_seeds
 from capture_support import packets
 from engine.harness import FEW_ERRORS, every_kind
+from unsmear import simulate
 from unsmear.config import KINDS
 
 
@@ -79,3 +80,12 @@ def test_a_short_sync_word_after_a_long_clock_pattern_is_learned(name, clock, sy
     frame = {"preamble": sent[0, :-400].tolist(), "length": sent.shape[1]}
     out = streamed(samples, constellation=name, samples_per_symbol=8, frame=frame)
     assert np.array_equal(out.symbols.reshape(sent.shape)[:, -400:], sent[:, -400:])
+
+
+@pytest.mark.parametrize("clock", [480, 512, 600, 1000])
+@pytest.mark.parametrize("delay", [0, 77])
+def test_a_sync_word_places_a_clock_pattern_of_any_length(clock, delay):
+    sent = np.r_[np.arange(clock) % 2, np.random.default_rng(clock).integers(2, size=2032)]
+    link = simulate.link("pam2", symbols=sent, taps=[1, 0.4], snr_db=15, delay=delay, samples_per_symbol=4)
+    out = streamed(link.samples, sent[: clock + 32], constellation="pam2", samples_per_symbol=4)
+    assert_rides_through(out, sent, clock + 32, 1e-3)

@@ -5,12 +5,14 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import unsmear
+from engine.test_several import dual, whole
 from service_support import eventually
 from unsmear import simulate
 from unsmear.result import OUTPUTS
@@ -35,6 +37,16 @@ def case(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def dual_case(tmp_path_factory):
+    folder, link = tmp_path_factory.mktemp("dual"), dual(30_000)
+    samples, training = link.samples.astype(np.complex64), link.symbols[:20_000]
+    result = whole(replace(link, samples=samples), training)
+    for name, array in {"iq": samples, "training": training, **{out: getattr(result, out) for out in OUTPUTS}}.items():
+        array.tofile(folder / name)
+    return folder
+
+
 def run_node(script, case, server):
     """The server is started again if the script has killed it."""
     settings = {"url": server.url, "apiKey": KEY, "pid": server.process.pid, "folder": str(case)}
@@ -53,6 +65,10 @@ def run_node(script, case, server):
 
 def test_the_client_in_node(start_server, case):
     run_node("client.test.mjs", case, start_server(api_key=KEY))
+
+
+def test_several_channels_in_node(start_server, dual_case):
+    run_node("several.test.mjs", dual_case, start_server(api_key=KEY))
 
 
 def test_exact_resume_in_node(start_server, case):

@@ -144,8 +144,21 @@ def test_a_channel_model_shows_the_channel(page, server, sessions):
     assert np.argmax(np.array(gains, float)) > 0.9 * len(gains)
 
 
-def test_the_hint_runs_when_pasted(page, server, sessions):
-    session = sessions.create(constellation="qam16", samples_per_symbol=2.5)
+def test_each_stream_has_a_view(page, server, sessions):
+    link = simulate.several("qpsk", 100_000, taps=[[1, 0.05], [0.05, 0.3]], snr_db=25)
+    with unsmear_client.connect(server.url, constellation="qpsk", channels=2, streams=2) as equalizer:
+        equalizer.process(link.samples[:5000], link.symbols[:5000])
+        watch(page, server.url, equalizer)
+        for number, snr in enumerate((r"2[78]\.\d dB", r"1[67]\.\d dB")):
+            page.get_by_label("Stream").select_option(str(number))
+            page.get_by_label("Channel").select_option(str(number))
+            expect(figure(page, "SNR")).to_have_text(re.compile(snr))
+            stream_until(page, equalizer, chart(page, "Equalized").locator(".cloud").count, link)
+
+
+@pytest.mark.parametrize("sizes", [{}, {"channels": 3, "streams": 2}], ids=["one", "several"])
+def test_the_hint_runs_when_pasted(page, server, sessions, sizes):
+    session = sessions.create(constellation="qam16", samples_per_symbol=2.5, **sizes)
     page.goto(f"{server.url}/#/sessions/{session.id}")
     program = page.locator("pre").text_content().replace("sleep(0.5)", "sleep(0)")
     pasted = subprocess.run([sys.executable, "-i"], input=program, capture_output=True, text=True)

@@ -53,6 +53,13 @@ def test_a_unit_that_is_not_understood_gives_no_rate(heading):
         assert picked("a.csv").sample_rate is None and np.array_equal(samples("a.csv"), REAL)
 
 
+def test_a_unit_after_a_comma_is_not_dropped_in_another_language():
+    Path("a.csv").write_text(
+        "Время, мкс;U\n" + "".join(f"{at / 4};{value}\n" for at, value in enumerate(REAL)), "utf-8"
+    )
+    assert picked("a.csv").sample_rate is None
+
+
 @pytest.mark.parametrize(("step", "form"), [(1 / 3, "{:.1f}"), (1 / 30, "{:.1f}"), (1.7e-3, "{:.2e}")])
 def test_times_printed_with_few_digits_are_even(step, form):
     values = np.resize(REAL, 3000)

@@ -30,11 +30,11 @@ from unsmear.config import Network
 
 
 def bare_receiver(constellation, model, structure=None, position=0, channels=1, **settings) -> Receiver:
-    config = Config(constellation=constellation, model=model, **settings)
-    plan = Plan(config, config.build_constellation().parts, channels)
+    config = Config(constellation=constellation, model=model, channels=channels, **settings)
+    plan = Plan(config, config.build_constellation().parts)
     is_network = isinstance(config.model, Network)
     receiver = bare_network.bare_receiver(plan, 0) if is_network else Receiver(plan, structure or plan.fixed)
-    receiver.place(Alignment(position, Level(0, 1)))
+    receiver.place(Alignment(position, (Level(0, 1),) * channels))
     return receiver
 
 
@@ -47,7 +47,7 @@ def run_bare(receiver: Receiver, samples: np.ndarray, labels: np.ndarray | None 
     while at < count:  # a run ends where its outputs change form
         job = Job(*purpose, ALWAYS, at, count - at, count - at, 0, False, NO_LIMIT)
         done, _, outputs = receiver.run(
-            job, Samples(samples.view(float).ravel(), 0, plan.parts), labels[at:], taught[at:], Tally()
+            job, Samples(samples.view(float).ravel(), 0, plan.parts, plan.channels), labels[at:], taught[at:], Tally()
         )
         segments, at = [*segments, Segment(done, outputs)], at + done
     return Result(0, count, plan.constellation, source=Segments(plan.constellation, segments, count))

@@ -205,3 +205,22 @@ def test_a_passband_signal_and_its_neighbour_lie_where_they_are_put():
     assert np.isrealobj(link.samples)
     assert other / own == pytest.approx(100, rel=0.1)
     assert own + other == pytest.approx(density.sum(), rel=0.01)
+
+
+def test_several_is_a_matrix_of_convolutions():
+    taps = np.random.default_rng(1).normal(size=(3, 2, 4))
+    taps[0, 0, 1] = 5  # the strongest sets the delay
+    link = simulate.several("pam4", 200, taps=taps)
+    sent = link.constellation.points[link.symbols]
+    wanted = [sum(np.convolve(sent[:, s], taps[c, s])[1:191] for s in range(2)) for c in range(3)]
+    assert link.samples[:190] == pytest.approx(np.transpose(wanted), abs=1e-6)
+
+
+def test_several_turns_and_adds_noise_as_stated():
+    clean, noisy = (simulate.several("qpsk", 20_000, taps=np.eye(2), turn=1e-3, snr_db=snr) for snr in (np.inf, 10))
+    x, y = clean.constellation.points[clean.symbols].T
+    angles = 1e-3 * np.arange(20_000)
+    assert clean.samples[:, 0] == pytest.approx(x * np.cos(angles) + y * np.sin(angles), abs=1e-6)
+    assert np.var(noisy.samples - clean.samples) == pytest.approx(0.1, rel=0.03)
+    with pytest.raises(InputError, match="not square"):
+        simulate.several("qpsk", 10, taps=np.eye(2), square=0.1)

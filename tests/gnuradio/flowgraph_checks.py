@@ -392,3 +392,22 @@ def test_the_installed_package_serves_the_page(server):
     source = ROOT / "clients/browser/unsmear_browser"
     for file in [source / "unsmear.js", *(source / "page").iterdir()]:
         assert httpx.get(f"{server.url}/static/{file.relative_to(source)}").content == file.read_bytes()
+
+
+def test_a_port_for_each_channel_and_stream():
+    link = simulate.several("qpsk", 5000, taps=[[1, 0.5j], [0.5j, 1]], samples_per_symbol=2, snr_db=18)
+    sizes = {"channels": 2, "streams": 2, "outputs": ["symbols", "llrs"]}
+    block = Equalizer("qpsk", 2, training_sequence=link.symbols[:600], training_start_tag="train", **sizes)
+    graph, sinks = gr.top_block(), [SINKS[output]() for output in ("symbols", "symbols", "llrs", "llrs")]
+    for port in range(2):
+        graph.connect(tagged_source(link.samples[:, port], [0]), (block, port))
+    for port, sink in enumerate(sinks):
+        graph.connect((block, port), sink)
+    graph.run()
+    assert block.error is None
+    for stream, sent in enumerate(link.symbols.T):
+        assert np.array_equal(sinks[stream].data()[600:4990], sent[600:4990])
+        assert np.array_equal(
+            np.reshape(sinks[2 + stream].data(), (-1, 2))[600:4990] > 0, link.constellation.bits[sent[600:4990]]
+        )
+        assert tags_of(sinks[stream], "locked")[1][1]

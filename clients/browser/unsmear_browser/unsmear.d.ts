@@ -31,6 +31,10 @@ export interface Config {
   /** Each point's probability, in the points' order. By default it is learned. */
   prior?: Numbers | null;
   samples_per_symbol?: number;
+  /** With several, samples are rows of one for each channel, one after another. */
+  channels?: number;
+  /** With several, labels and each output are rows of one for each stream. */
+  streams?: number;
   /** The signal's centre, in cycles a sample. With one, real samples are passband. */
   carrier?: number | "auto";
   /** Symbols by which group delay changes across one symbol rate. */
@@ -72,6 +76,8 @@ export interface Stats {
   carrier_offset: number | null;
   clock_error_ppm: number | null;
   bursts: number;
+  /** With several streams, the same for each. */
+  streams: Stats[];
 }
 
 export interface Session extends Required<Details> {
@@ -181,6 +187,8 @@ export function encodeRequest(request: {
   outputs: readonly Output[];
   seq?: number;
   ack?: number;
+  channels?: number;
+  streams?: number;
 }): ArrayBuffer;
 
 /** The arrays are views of the frame. */

@@ -84,7 +84,9 @@ class Feeder:
                 self._tags.append(tag)
                 self._newest_tag = tag
         kept = self._samples_from(self._trials[0].mark.sample if self._trials else self._at)
-        self._samples = np.concatenate([kept, samples])  # a copy, since the scheduler reuses its buffer
+        self._samples = np.concatenate(
+            [kept.reshape(-1, *samples.shape[1:]), samples]
+        )  # a copy, since the scheduler reuses its buffer
         self._received += len(samples)
         yield from self._catch_up()
 
@@ -116,7 +118,7 @@ class Feeder:
     def _take(self, result: Result) -> None:
         self._held.add(result)
         if self._first_locked == math.inf and result.locked.any():
-            self._first_locked = result.start + int(result.locked.argmax())
+            self._first_locked = result.start + int(np.nonzero(result.locked)[0][0])
 
     def _end_burst(self) -> Events:
         self._take(self._equalizer.flush())

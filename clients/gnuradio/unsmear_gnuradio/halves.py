@@ -5,7 +5,7 @@ symbols of a file. A sink is told, by `stop`, while its source still runs.
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from threading import Condition
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ class Tag(NamedTuple):
 class Batch(NamedTuple):
     size: int
     arrays: list[NDArray[Any]]  # one for each port
-    tags: list[Tag]
+    tags: list[list[Tag]]
 
 
 class Handover:
@@ -50,21 +50,27 @@ class Handover:
 
 class Sink(gr.sync_block):  # type: ignore[misc]
     def __init__(
-        self, dtype: type[np.generic], feeder: Feeder, tag_key: str, outputs: Sequence[str], handover: Handover
+        self,
+        dtypes: list[type[np.generic]],
+        feeder: Feeder,
+        tag_key: str,
+        outputs: Sequence[str],
+        streams: int,
+        handover: Handover,
     ) -> None:
-        super().__init__("unsmear_input", [dtype], None)
+        super().__init__("unsmear_input", dtypes, None)
         self.error: Exception | None = None
         self.running = False
         self._feeder, self._tag_key, self._outputs, self._handover = feeder, tag_key, outputs, handover
         self._marks: deque[Mark] = deque()
-        self._locked: bool | None = None
+        self._locked: list[bool | None] = [None] * streams
 
     def start(self) -> bool:
         self.running, self._handover.input_ended = True, False
         return True
 
     def work(self, inputs: list[NDArray[Any]], _: list[NDArray[Any]]) -> int:
-        handover, samples = self._handover, inputs[0]
+        handover, samples = self._handover, np.stack(inputs, axis=1) if len(inputs) > 1 else inputs[0]
         with handover.changed:
             if not handover.changed.wait_for(lambda: len(handover.batches) < MAX_WAITING, WAIT_SECONDS):
                 return DONE if handover.output_ended else 0
@@ -88,8 +94,7 @@ class Sink(gr.sync_block):  # type: ignore[misc]
                 if isinstance(event, Mark):
                     self._marks.append(event)
                 elif len(event):
-                    arrays = [getattr(event, output).ravel() for output in self._outputs]
-                    batch = Batch(len(event), arrays, self._tags(event))
+                    batch = self._batch(event)
                     with self._handover.changed:
                         self._handover.batches.append(batch)
                         self._handover.changed.notify_all()
@@ -97,29 +102,36 @@ class Sink(gr.sync_block):  # type: ignore[misc]
             self.error = error
             self.logger.error(f"the equalizer has stopped: {error}")
 
+    def _batch(self, result: Result) -> Batch:
+        streams, shared, tags = [result.stream(n) for n in range(len(self._locked))], self._tags(result), []
+        for number, before in enumerate(self._locked):
+            locked = streams[number].locked
+            changes = np.flatnonzero(np.diff(locked, prepend=not locked[0] if before is None else before)).tolist()
+            self._locked[number] = bool(locked[-1])
+            tags.append(shared + [Tag(at, "locked", bool(locked[at])) for at in changes])
+        arrays = [getattr(stream, output).ravel() for output in self._outputs for stream in streams]
+        return Batch(len(result), arrays, tags * len(self._outputs))
+
     def _tags(self, result: Result) -> list[Tag]:
-        locked, tags = result.locked, []
+        tags = []
         while self._marks and (at := self._marks[0].symbol - result.start) < len(result):
             mark = self._marks.popleft()
             if at >= 0:
                 tags.append(Tag(at, self._tag_key, mark.sample))
-        tags += [Tag(burst.index - result.start, "burst", burst._asdict()) for burst in result.bursts]
-        changes = np.flatnonzero(np.diff(locked, prepend=not locked[0] if self._locked is None else self._locked))
-        self._locked = bool(locked[-1])
-        return tags + [Tag(at, "locked", bool(locked[at])) for at in changes.tolist()]
+        return tags + [Tag(burst.index - result.start, "burst", burst._asdict()) for burst in result.bursts]
 
 
 class Source(gr.basic_block):  # type: ignore[misc]
-    def __init__(self, ports: Mapping[str, Port], handover: Handover) -> None:
-        super().__init__("unsmear_output", None, [port.dtype for port in ports.values()])
-        self._widths, self._handover = [port.width for port in ports.values()], handover
+    def __init__(self, ports: Sequence[Port], handover: Handover) -> None:
+        super().__init__("unsmear_output", None, [port.dtype for port in ports])
+        self._widths, self._handover = [port.width for port in ports], handover
         self.running = False
         self._taken = 0  # symbols of the oldest batch
         self.set_output_multiple(max(self._widths))
         self.set_blkd_input_timer_value(1)  # ms of sleep after a call that produced nothing; it has waited already
 
     def start(self) -> bool:
-        self.running, self.running, self._handover.output_ended = False, True, False
+        self.running, self._handover.output_ended = True, False
         return True
 
     def stop(self) -> bool:
@@ -140,7 +152,7 @@ class Source(gr.basic_block):  # type: ignore[misc]
                 handover.changed.notify_all()
         for port, (output, array, width) in enumerate(zip(outputs, batch.arrays, self._widths, strict=True)):
             output[: (stop - start) * width] = array[start * width : stop * width]
-            for symbol, key, value in batch.tags:
+            for symbol, key, value in batch.tags[port]:
                 if start <= symbol < stop:
                     offset = self.nitems_written(port) + (symbol - start) * width
                     self.add_item_tag(port, offset, pmt.intern(key), pmt.to_pmt(value))

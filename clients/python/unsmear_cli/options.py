@@ -21,6 +21,8 @@ MODEL_OPTIONS = {
 CHOICES = {
     "constellation": f"Names: {', '.join(NAMED)}. Points: -3,-1,1,3 or 1,1j,-1,-1j.",
     "prior": "As numbers in the points' order, such as 0.6,0.25,0.1,0.05.",
+    "channels": "Default: as many as --column names. Without it, all in the file.",
+    "streams": "Default: as many as --training-column names.",
     "carrier": "A number beyond ±0.5 is in hertz.",
     "model": f"Kinds: {', '.join(KINDS)}.",
     "adapt": "One of always, training, never.",
@@ -70,7 +72,12 @@ def positive_number(text: str) -> float:
 def add_file_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--format", help=f"if the extension does not tell: {FORMATS}")
     parser.add_argument(
-        "--column", "--variable", metavar="NAME", help="the samples' column, variable or channel; A,B for I and Q"
+        "--column",
+        "--variable",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the samples' column, variable or channel; A,B for I and Q; once for each channel",
     )
 
 

@@ -34,5 +34,9 @@ def summary_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
             rows.append(("Training SER", f"{stats['training_ser']:.3g} on {stats['scored']:,} locked symbols"))
         if stats["predicted_ser"] is not None and report["locked"]:
             rows.append(("Predicted SER", f"{stats['predicted_ser']:.3g}"))
+    for number, own in enumerate(stats["streams"]):
+        snr = [f"SNR {own['snr_db']:.1f} dB"] if own["snr_db"] is not None else []
+        ser = [f"SER {each['ser']:.3g}" for each in report.get("streams", [])[number : number + 1] if each["scored"]]
+        rows.append((f"Stream {number}", ", ".join([*ser, *snr, own["status"]])))
     rows += [("Note", note) for note in report["notes"]]
     return rows + [("Wrote", path) for path in report["files"]]

@@ -18,9 +18,9 @@ from unsmear import Config, InputError, prbs
 from unsmear.capture import readers, training
 from unsmear.capture.contents import SAMPLE_NAMES, TRAINING_NAMES, Contents
 from unsmear.capture.feed import chunk_samples
-from unsmear.capture.line_up import line_up
+from unsmear.capture.line_up import line_up_all
 from unsmear.capture.readers.raw import RawFormat, read_pipe
-from unsmear.capture.series import Series
+from unsmear.capture.series import Series, side_by_side
 from unsmear.capture.signal import likely_signal
 from unsmear.capture.training import Sent
 from unsmear.config import MAX_PERIOD
@@ -37,18 +37,22 @@ class Task:
     model: bytes | None
     capture: Series | RawFormat  # a file's samples, or a pipe's format
     inputs: list[Path]
-    sent: Sent | None
+    channels: list[Series]  # a file's, one by one
+    streams: list[Sent]  # what each sent, if that is known
     position: float | None = None  # of the first symbol, if the search placed it
     first_sample: int = 0
     inverted: bool | None = None  # whether a standard pattern matched so
     notes: list[str] = field(default_factory=list)
 
     @property
+    def sent(self) -> Sent | None:
+        """Of the first stream."""
+        return self.streams[0] if self.streams else None
+
+    @property
     def train(self) -> float:
         """How many symbols get their label."""
-        if self.sent is None:
-            return 0
-        known = math.inf if self.sent.loops else self.sent.length - self.sent.offset
+        known = max((math.inf if sent.loops else sent.length - sent.offset for sent in self.streams), default=0)
         return known if self.args.train is None else min(int(self.args.train), known)
 
     @property
@@ -59,7 +63,7 @@ class Task:
         """Finds the training, and returns the capture from there on."""
         size = chunk_samples(self.config)
         if isinstance(self.capture, Series):
-            self._line_up(self.capture)
+            self._line_up(self.channels)
             return self.capture.pieces(self.first_sample, size)
         path: Path = self.args.capture
         source: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
@@ -73,15 +77,17 @@ class Task:
                 gathered.append(piece)
                 count += len(piece)
             head = np.concatenate(gathered)
-            self._line_up(Series.of("pipe", head))
+            self._line_up([Series.of("pipe", head)])
         return chain([head[self.first_sample :]], pieces)
 
-    def _line_up(self, capture: Series) -> None:
+    def _line_up(self, channels: list[Series]) -> None:
         if self.sent is None or self.is_framed or not self.config.search_range:
             return
-        start = line_up(capture, self.sent, self.config, self.args.train)
-        if start is None:
-            self.notes.append("The search found the training nowhere in the capture.")
+        starts = line_up_all(channels, self.streams, self.config, self.args.train)
+        for number in (number for number, start in enumerate(starts) if not start):
+            whose = f" of stream {number}" * (len(starts) > 1)
+            self.notes.append(f"The search found the training{whose} nowhere in the capture.")
+        if not (start := next(filter(None, starts), None)):
             return
         if start.passes_unused:
             self.notes.append("The sequence repeats in the capture, and one pass was used; --loop uses all.")
@@ -92,8 +98,8 @@ class Task:
                 f"The capture matched {start.sent.pattern} inverted, by the source or the link. "
                 "The results are turned back to the standard's bits."
             )
-        self.sent, self.position, self.first_sample = start.sent, start.position, start.first_sample
-        self.inverted = start.inverted
+        self.streams = [own.sent if own else sent for own, sent in zip(starts, self.streams, strict=True)]
+        self.position, self.first_sample, self.inverted = start.position, start.first_sample, start.inverted
 
 
 def prepare(args: argparse.Namespace) -> Task:
@@ -105,13 +111,18 @@ def prepare(args: argparse.Namespace) -> Task:
     if capture is None:
         contents = readers.read(path, args.format, "--format")
         inputs += contents.companions
-    taken = args.training_column if shares_file else None
-    samples = capture or _contents(contents).pick(args.column, "--column", SAMPLE_NAMES, taken)
     model = args.load_model and args.load_model.read_bytes()
     if model == b"":
         raise InputError(f"{args.load_model} is empty")
     inputs += [args.load_model] if model else []
-    config = _config(args, samples if isinstance(samples, Series) else None, model)
+    saved, taken = _saved_config(args, model), args.training_column * shares_file
+    count = _count(args, "channels", "--column", args.column, saved)
+    _count(args, "streams", "--training-column", args.training_column, saved)
+    if capture and count > 1:
+        raise InputError("a pipe carries one channel of raw samples: for several, give a file")
+    channels = [] if capture else _contents(contents).pick_several(args.column, count, "--column", SAMPLE_NAMES, taken)
+    samples = capture or side_by_side(channels)
+    config = _config(args, channels[0] if channels else None, saved)
     constellation = config.build_constellation()
     if (
         isinstance(samples, Series)
@@ -124,28 +135,50 @@ def prepare(args: argparse.Namespace) -> Task:
             "--column A,B, or name a complex --format; for a signal on a carrier, give --carrier-hz or --carrier auto"
         )
 
-    sent, pattern = None, str(args.training).lower().replace("-", "")
+    streams, pattern = [], str(args.training).lower().replace("-", "")
     if pattern in prbs.PATTERNS:
-        sent = training.from_pattern(pattern, constellation)
+        if config.streams > 1:
+            raise InputError(f"{pattern} cannot tell {config.streams} streams apart: give a column for each")
+        streams = [training.from_pattern(pattern, constellation)]
     elif args.training or args.training_column:
         if pattern.startswith("prbs") and not Path(args.training).exists():
             raise InputError(f"{args.training} is neither a file nor one of {', '.join(prbs.PATTERNS)}")
         if shares_file:
             source, taken = _contents(contents), args.column
         else:
-            source, taken = readers.read(Path(args.training), args.training_format, "--training-format"), None
+            source, taken = readers.read(Path(args.training), args.training_format, "--training-format"), []
             inputs += [source.path, *source.companions]
-        column = source.pick(args.training_column, "--training-column", TRAINING_NAMES, taken)
-        if column == samples:
-            raise InputError(f"column {column.name} of {path} cannot be both the samples and the training")
-        name = f"{source.path}, column {column.name}" if len(source.series) > 1 else str(source.path)
-        sent = training.from_series(column, name, constellation, args.training_as, "--training-as")
-        sent = replace(sent, loops=args.loop)
+        for column in source.pick_several(
+            args.training_column, config.streams, "--training-column", TRAINING_NAMES, taken
+        ):
+            if column in channels:
+                raise InputError(f"column {column.name} of {path} cannot be both the samples and the training")
+            name = f"{source.path}, column {column.name}" if len(source.series) > 1 else str(source.path)
+            sent = training.from_series(column, name, constellation, args.training_as, "--training-as")
+            streams.append(replace(sent, loops=args.loop))
     else:
         for option in ("train", "training_as", "training_format", "loop"):
             if getattr(args, option) is not None and getattr(args, option) is not False:
                 raise InputError(f"{flag(option)} needs --training or --training-column")
-    return Task(args, config, model, samples, inputs, sent)
+    return Task(args, config, model, samples, inputs, channels, streams)
+
+
+def _saved_config(args: argparse.Namespace, model: bytes | None) -> Config | None:
+    try:
+        return unsmear.Equalizer.restore(model, fresh=True).config if model else None
+    except InputError as error:
+        raise InputError(f"{args.load_model}: {error}") from None
+
+
+def _count(args: argparse.Namespace, setting: str, option: str, columns: list[str], saved: Config | None) -> int:
+    """Of the channels or the streams. Naming several columns sets it."""
+    given = getattr(args, setting)
+    if columns and given not in (None, len(columns)):
+        raise InputError(f"{flag(setting)} {given} needs {option} that many times, not {len(columns)}")
+    if len(columns) > 1:
+        setattr(args, setting, len(columns))
+    count = getattr(args, setting) or (getattr(saved, setting) if saved else 1)
+    return count if isinstance(count, int) else 1  # the settings' own check will refuse it
 
 
 def _is_file(name: str, path: Path) -> bool:
@@ -196,7 +229,7 @@ def _estimated_period(samples: Series | None) -> float:
     return 1 / rate
 
 
-def _config(args: argparse.Namespace, samples: Series | None, model: bytes | None) -> Config:
+def _config(args: argparse.Namespace, samples: Series | None, saved: Config | None) -> Config:
     settings = given_settings(args)
     sample_rate = args.sample_rate or (samples.sample_rate if samples else None)
     is_hertz = isinstance(carrier := settings.get("carrier"), int | float) and abs(carrier) > 0.5
@@ -216,14 +249,10 @@ def _config(args: argparse.Namespace, samples: Series | None, model: bytes | Non
         raise InputError("--sample-rate needs --symbol-rate or --carrier-hz")
     elif samples and samples.samples_per_symbol:
         settings.setdefault("samples_per_symbol", samples.samples_per_symbol)
-    if not model:
+    if not saved:
         if "constellation" not in settings:
             raise InputError("say what was sent with --constellation, such as pam4 or qam16, or give --load-model")
         return Config(**settings)
-    try:
-        saved = unsmear.Equalizer.restore(model, fresh=True).config
-    except InputError as error:
-        raise InputError(f"{args.load_model}: {error}") from None
     config = Config(**{**dict(saved), **settings})
     for name in settings.keys() - {"adapt"}:
         if getattr(config, name) != getattr(saved, name):

@@ -1,11 +1,13 @@
 """Writes results as .npz, CSV or raw LLRs, in constant memory, or as .mat."""
 
+import math
 import shutil
 import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
@@ -45,17 +47,18 @@ class CsvWriter(Writer):
         headings, forms = ["index"], ["%d"]
         for output, row in rows.items():
             stem = output.removesuffix("s")
-            parts = ("i", "q") if row.kind == "c" else range(row.shape[0]) if row.shape else ()
-            names = [f"{stem}_{part}" for part in parts] or [stem]
+            axes = [*map(range, row.shape), *[("i", "q")] * (row.base.kind == "c")]
+            names = ["_".join(map(str, (stem, *place))) for place in product(*axes)]
             headings += names
-            forms += ["%d" if row.kind in "ub" else "%.7g"] * len(names)
+            forms += ["%d" if row.base.kind in "ub" else "%.7g"] * len(names)
         self.line = ",".join(forms) + "\n"
         file.write(",".join(headings).encode() + b"\n")
 
     def add(self, result: Result) -> None:
-        columns = [np.arange(result.start, result.start + len(result))]
+        columns: list[NDArray[Any]] = [np.arange(result.start, result.start + len(result))]
         for values in (getattr(result, output) for output in self.outputs):
-            columns += [values.real, values.imag] if np.iscomplexobj(values) else [values]
+            values = np.stack([values.real, values.imag], axis=-1) if np.iscomplexobj(values) else values
+            columns.append(values.reshape(len(values), math.prod(values.shape[1:])))
         for first in range(0, len(result), CSV_ROWS):
             table = np.column_stack([column[first : first + CSV_ROWS] for column in columns])
             self.file.write((self.line * len(table) % tuple(table.ravel().tolist())).encode())
@@ -72,7 +75,7 @@ class ArrayWriter(Writer):
     def add(self, result: Result) -> None:
         self.count += len(result)
         for output, row in self.rows.items():
-            self.spools[output].write(np.ascontiguousarray(getattr(result, output), row.base).data)
+            self.spools[output].write(np.ascontiguousarray(getattr(result, output), row.base).ravel().data)
 
 
 class NpzWriter(ArrayWriter):

@@ -163,7 +163,7 @@ class Core:
         failure = None
         try:
             async for chunk in chunks:
-                outbox.take(self._cutter.request(*_parts(chunk), None))
+                outbox.take(self._cutter.request(*_parts(chunk, self.config.channels), None))
                 await outbox.release()
                 ends.append(ledger.issued)
                 await outbox.limit_memory()
@@ -227,12 +227,12 @@ async def each(chunks: Iterable[Chunk]) -> AsyncIterator[Chunk]:
         yield chunk
 
 
-def _parts(chunk: Any) -> tuple[ArrayLike, ArrayLike | None]:
+def _parts(chunk: Any, channels: int) -> tuple[ArrayLike, ArrayLike | None]:
     if not (isinstance(chunk, tuple | list) and chunk and isinstance(chunk[0], Iterable)):
         return chunk, None
     if isinstance(chunk, tuple) and len(chunk) == 2:
         return chunk
-    if len(chunk) in (2, 3) and np.size(np.asarray(chunk[0])) > 1:
+    if len(chunk) in (2, 3) and np.size(np.asarray(chunk[0])) > channels:
         kind = type(chunk).__name__
         raise InputError(f"a chunk is an array or a (samples, training) tuple, not a {kind} of {len(chunk)} parts")
     return chunk, None

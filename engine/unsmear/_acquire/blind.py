@@ -4,13 +4,15 @@ The first decisions come from a plain low-pass filter or, where echoes close tha
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from unsmear._acquire.carrier import centre_of, gram_matrix
+from unsmear._acquire.carrier import centre_of
+from unsmear._acquire.fits import gram_matrix
 from unsmear._acquire.lines import strongest, swept_line, telling_power
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.chain import FrontEnd
@@ -22,6 +24,7 @@ from unsmear._receiver.window import SHORTEST_PERIOD, repetition
 from unsmear.constellation import Constellation
 
 REACH = 7  # symbols that the filter reads either way
+MOST_CHANNELS = 4
 MODULUS_ROUNDS, DECISION_ROUNDS = 24, 8
 DAMPING = 0.6  # of the Newton step, which overshoots on a finite block
 WEAKEST_MODE = 3e-4  # of the strongest: weaker directions hold only noise
@@ -57,29 +60,41 @@ def start_blind(
     count: int,
     cell: float,
     carrier: float = 0,
+    source: int = 0,
 ) -> tuple[Alignment, Labels] | None:
-    """Decisions for `count` symbols from `position`, up to a symmetry, and their alignment; None for a shut eye."""
+    """Decisions for `count` symbols from `position`, up to a symmetry, and their alignment; None for a shut eye.
+
+    Of several streams, `source` says which: those that are found before it are taken out of the samples.
+    """
     period, rate = front_end.period, front_end.rate
-    level = front_end.level(samples.between(position, position + count * period))
-    if level is None:
+    if not (levels := front_end.levels(samples.between(position, position + count * period))):
         return None
-    alignment, clock_line = Alignment(position, level, carrier * (rate == 1)), math.inf
+    alignment, clock_line = Alignment(position, levels, carrier * (rate == 1)), math.inf
+    channels = _likeliest_channels(samples, front_end, alignment, count)
+    alignment = alignment._replace(lead=channels[0])
     if rate > 1:
         if samples.parts > 1:
             alignment = alignment._replace(carrier=centre_of(front_end.run(samples, alignment, count), rate))
         alignment, clock_line = _timed(samples, front_end, alignment, count)
-    signal = front_end.run(samples, alignment.moved(-REACH, period), count + 2 * REACH + 1)
-    signal = signal.astype(np.result_type(signal, float))
-    taps = sliding_window_view(signal - signal.mean(), 2 * REACH * rate + 1)[::rate][:count]
-    plain = (signal if rate == 1 else np.convolve(signal, LOW_PASS, "same"))[REACH * rate :: rate][:count]
-    guess = _best_guess(taps, plain, constellation, cell, 0.5 if rate > 1 else UNSAMPLED_CARRIER)
-    if guess is None:
-        return None
+    early = alignment.moved(-REACH, period)
+    signals = np.array([front_end.run(samples, early._replace(lead=c), count + 2 * REACH + 1) for c in channels])
+    signals = signals.astype(np.result_type(signals, float))
+    rows = sliding_window_view(signals - signals.mean(axis=1, keepdims=True), 2 * REACH * rate + 1, axis=1)
+    taps = rows[:, ::rate][:, :count].transpose(1, 0, 2)  # (symbols, channels, taps)
+    plains = np.array([each if rate == 1 else np.convolve(each, LOW_PASS, "same") for each in signals])
+    plains, guess = plains[:, REACH * rate :: rate][:, :count].T, None
+    for _ in range(source + 1):
+        if guess:
+            taps, plains = _without(guess, taps), _without(guess, plains)
+            plains = plains[:, np.argsort(-np.var(plains, axis=0))]
+        if not (guess := _best_guess(taps, plains[:, 0], constellation, cell, 0.5 if rate > 1 else UNSAMPLED_CARRIER)):
+            return None
+    assert guess
     # Under a wrong clock, the errors are those of rounding.
     is_doubtful = clock_line < 0 or (clock_line < LINE_STRENGTH and guess.peakiness < GAUSSIAN)
     if is_doubtful and guess.error > 2 * CLEAR_EYE:
         return None
-    response = np.abs((taps * guess.sent.conj()[:, None]).sum(axis=0))
+    response = np.abs((taps * guess.sent.conj()[:, None, None]).sum(axis=0)).max(axis=0)
     shift = (
         round((int(response.argmax()) - REACH * rate) / rate) if response.max() > 1.2 * response[REACH * rate] else 0
     )
@@ -87,6 +102,23 @@ def start_blind(
         carrier=alignment.carrier + guess.carrier / (1 + alignment.clock), ramp=guess.ramp, carrier_spread=0.1 / count
     )
     return found.moved(shift, period), guess.symbols
+
+
+def _without(guess: _Guess, signals: NDArray[Any]) -> NDArray[Any]:
+    """What is left of (symbols, ...) signals once all that a guessed stream explains is gone."""
+    echoes = _whitened(sliding_window_view(np.pad(guess.sent, 2 * REACH), 4 * REACH + 1).astype(signals.dtype))
+    weights = np.einsum("mk,k...->m...", echoes.conj(), signals) / len(signals)
+    return np.asarray(signals - np.einsum("mk,m...->k...", echoes, weights))
+
+
+def _likeliest_channels(samples: Samples, front_end: FrontEnd, alignment: Alignment, count: int) -> list[int]:
+    """The few that look least like noise, which has the higher peaks."""
+
+    def peakiness(channel: int) -> float:
+        powers = np.abs(front_end.run(samples, alignment._replace(lead=channel), count)) ** 2
+        return float(np.mean(powers**2) / np.mean(powers) ** 2) if powers.any() else math.inf
+
+    return sorted(range(samples.channels), key=peakiness)[:MOST_CHANNELS] if samples.channels > 1 else [0]
 
 
 def _timed(samples: Samples, front_end: FrontEnd, alignment: Alignment, count: int) -> tuple[Alignment, float]:
@@ -127,13 +159,13 @@ def _edge_product(signal: NDArray[Any]) -> NDArray[Any]:
 def _best_guess(
     taps: NDArray[Any], plain: NDArray[Any], constellation: Constellation, cell: float, carrier_range: float
 ) -> _Guess | None:
-    count, axis, rows = len(constellation), None, taps
+    count, axis, rows = len(constellation), None, taps.reshape(len(taps), -1)
     if np.iscomplexobj(taps) and not constellation.is_complex:
         # Constant modulus would pair up two real symbols, so find their axis first and go on in real numbers.
         axis = _carrier(plain**2, 2, carrier_range, PHASE_WINDOW)
         if axis[3] < LINE_STRENGTH:
             return None
-        rows, plain = taps / axis[0][:, None], (plain / axis[0]).real
+        rows, plain = rows / axis[0][:, None], (plain / axis[0]).real
         rows = np.hstack([rows.real, rows.imag])
     guess = _decide(None, plain, constellation, cell, carrier_range)
     period, repeated = repetition(guess.symbols, count)
@@ -144,10 +176,13 @@ def _best_guess(
     elif guess.error > CLEAR_EYE or np.var(guess.sent) < 0.7:
         # A denser constellation looks much like a noisy one, but its errors have no tail.
         has_tail, white = guess.peakiness > GAUSSIAN, _whitened(rows)
-        guess = _decide(white, plain, constellation, cell, carrier_range)
+        decide = partial(
+            _decide, white, constellation=constellation, cell=cell, carrier_range=carrier_range, channels=taps.shape[1]
+        )
+        guess = decide(plain)
         if guess.error > CLEAR_EYE:
             opened = _constant_modulus(white, plain, float(np.mean(np.abs(constellation.unit) ** 4)))
-            guess = min(guess, _decide(white, opened, constellation, cell, carrier_range), key=lambda each: each.error)
+            guess = min(guess, decide(opened), key=lambda each: each.error)
         is_ring = count <= 4 and np.ptp(np.abs(constellation.unit)) < 0.1
         is_faint = (axis[3] if axis else guess.line) > SURE_LINE and is_ring and has_tail
         is_open = guess.error < (FAINT_EYE if is_faint else OPEN_EYE)
@@ -157,7 +192,12 @@ def _best_guess(
 
 
 def _decide(
-    white: NDArray[Any] | None, output: NDArray[Any], constellation: Constellation, cell: float, carrier_range: float
+    white: NDArray[Any] | None,
+    output: NDArray[Any],
+    constellation: Constellation,
+    cell: float,
+    carrier_range: float,
+    channels: int = 1,
 ) -> _Guess:
     """From a filter's output, which is fitted to its own decisions again and again if there are `white` inputs."""
     points, output = constellation.unit, _normalised(output)
@@ -179,10 +219,9 @@ def _decide(
             turn = turn * np.exp(1j * np.angle(_smoothed(output / turn * values.conj(), PHASE_WINDOW)))
         output = output if white is None else _projected(white, values * turn)
     errors = np.abs(output / turn - values) ** 2 + 1e-30
-    if (
-        white is not None and len(output) < LONG_WINDOW
-    ):  # a filter fits its own decisions, the more so the fewer they are
-        errors *= (1 - math.sqrt(len(white) / LONG_WINDOW)) / max(1 - math.sqrt(len(white) / len(output)), 0.1)
+    if white is not None and len(output) < LONG_WINDOW * channels:  # a filter fits its own decisions, if they are few
+        usual = len(white) / channels / LONG_WINDOW
+        errors *= (1 - math.sqrt(usual)) / max(1 - math.sqrt(len(white) / len(output)), 0.1)
     peakiness = np.mean(errors**2) / np.mean(errors) ** 2 / (2 if constellation.is_complex else 3)
     return _Guess(float(errors.mean()) / cell, symbols, values * turn, carrier, ramp, line, float(peakiness))
 

@@ -1,13 +1,14 @@
-"""Small batch equalizers, which judge a match: how much of the known values they explain, and at what carrier."""
+"""The carrier offset under which samples match known values: near the one expected, or anywhere."""
 
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincc
 
-MAX_CARRIER = 0.012  # cycles a symbol, either way
+from unsmear._acquire.fits import whitener
+
+NEAR_CARRIER = 0.012  # cycles a symbol, either way
 CARRIER_EVIDENCE = 6.0  # nats by which a new carrier offset must beat the one expected
 FAR_LAGS, FAR_PLACES, FAR_LINE = (1, 2, 3), 3, 7.0  # symbols; places tried; a line over the mean, beyond chance
 STILL_SHARE = 0.5  # of the spread, where the expected carrier offset fits
@@ -20,9 +21,9 @@ def likely_carriers(
 ) -> tuple[float, float, list[float]]:
     """The carrier offset that a short equalizer likes best, its spread, and other offsets that fit nearly as well."""
     size = max(FINE_BINS << int(times[-1] - times[0]).bit_length(), 4096)
-    bins = np.arange(-int(MAX_CARRIER * size), int(MAX_CARRIER * size) + 1)
+    bins = np.arange(-int(NEAR_CARRIER * size), int(NEAR_CARRIER * size) + 1)
     products = np.zeros((rows.shape[1], size), np.complex64)
-    whitened = np.einsum("ij,kj->ik", _whitener(rows), rows.conj())
+    whitened = np.einsum("ij,kj->ik", whitener(rows), rows.conj())
     products[:, times - times[0]] = whitened * values * np.exp(2j * np.pi * expected * times)
     fitted = np.sum(np.abs(np.fft.ifft(products, norm="forward")[:, bins]) ** 2, axis=0)
     left = np.maximum(1 - fitted / np.sum(np.abs(values) ** 2), 1e-4)
@@ -70,7 +71,7 @@ def far_carriers(
         powers = np.abs(np.fft.fft(turning, bins)) ** 2
         carrier = float(np.fft.fftfreq(bins)[powers.argmax()])
         is_line = powers.max() > min(FAR_LINE + math.log(places), 0.6 * len(times)) * powers.mean()
-        if is_line and all(abs(carrier - other) > MAX_CARRIER / 2 for _, other in found):
+        if is_line and all(abs(carrier - other) > NEAR_CARRIER / 2 for _, other in found):
             found.append((int(place), _unaliased(carrier, samples[place : place + len(known) * rate], rate)))
     return found
 
@@ -89,49 +90,3 @@ def centre_of(samples: NDArray[Any], rate: int) -> float:
     powers = np.mean(np.abs(np.fft.fft(frames)) ** 2, axis=0)
     powers = np.minimum(powers, np.quantile(powers, 0.6))
     return float(np.angle(np.sum(powers * np.exp(2j * np.pi * np.arange(size) / size)))) / (2 * math.pi) * rate
-
-
-def _whitener(rows: NDArray[Any]) -> NDArray[Any]:
-    """The inverse Cholesky factor of the columns' Gram matrix."""
-    gram = gram_matrix(rows)
-    return np.linalg.inv(np.linalg.cholesky(gram + np.eye(len(gram)) * (1e-7 * gram.trace().real + 1e-30)))
-
-
-def gram_matrix(rows: NDArray[Any]) -> NDArray[Any]:
-    """By einsum, as all long sums here: BLAS rounds by its thread count, and its threads stall on a busy machine."""
-    columns = np.ascontiguousarray(rows.T)
-    return np.einsum("ik,jk->ij", columns.conj(), columns)  # type: ignore[no-any-return]
-
-
-def explained(rows: NDArray[Any], values: NDArray[Any]) -> NDArray[np.float64]:
-    """The share of the values' variance that the first 1, 2, … columns explain."""
-    rows, values = rows - rows.mean(axis=0), values - values.mean()
-    shares = np.abs(_whitener(rows) @ np.einsum("ki,k", rows.conj(), values)) ** 2
-    return np.cumsum(shares) / max(np.sum(np.abs(values) ** 2), 1e-30)  # type: ignore[no-any-return]
-
-
-def overlapping_chances(
-    values: NDArray[Any],
-    places: NDArray[Any],
-    shifts: NDArray[Any],
-    sizes: NDArray[Any],
-    left: NDArray[Any],
-    parts: int,
-) -> NDArray[np.float64]:
-    """The chance that noise leaves so little of the values, for equalizers on the first `sizes` of the `shifts`.
-
-    Neighbouring taps read the same samples, so where the values resemble their own shifts, as a short word repeated
-    does, lucky taps come together. This fits a gamma law to the first three moments of their sum.
-    """
-    spread = np.zeros(places[-1] - places[0] + 1 + np.ptp(shifts), complex)
-    spread[places - places[0]] = values - values.mean()
-    overlaps = np.array(
-        [np.sum(spread[lag:] * spread[: len(spread) - lag].conj()) for lag in range(np.ptp(shifts) + 1)]
-    )
-    lags = shifts[:, None] - shifts
-    likeness = np.where(lags < 0, overlaps[np.abs(lags)].conj(), overlaps[np.abs(lags)]) / (overlaps[0].real + 1e-30)
-    modes = [np.linalg.eigvalsh(likeness[:size, :size]) for size in sizes]
-    second, third = (np.array([np.sum(mode**power) for mode in modes]) for power in (2, 3))
-    scale, shape = third / second, second**3 / third**2
-    total = -(len(values) - 1 - sizes / 2) * np.log(left)
-    return np.asarray(gammaincc(shape * parts / 2, np.maximum((total - sizes) / scale + shape, 0) * parts / 2))

@@ -22,24 +22,22 @@ def changes_in(signal: NDArray[Any], rate: int) -> list[int]:
     sums = [np.append(0, np.cumsum(term.reshape(-1, CELL * rate).sum(axis=1))) for term in terms]
     parts = 1 + np.iscomplexobj(signal)
 
-    def cost(start: Any, stop: Any) -> Any:
-        """Of the best first-order Gaussian process, and of the best spread of its log power."""
-        count = (stop - start) * CELL * rate
-        power, log, lagged = ((total[stop] - total[start]) / count for total in sums)
+    def moments(start: Any, stop: Any) -> tuple[Any, Any, Any]:
+        """Its symbols, the cost of the best first-order Gaussian process, and the spread of its log power."""
+        count = (stop - start) * CELL
+        power, log, lagged = ((total[stop] - total[start]) / (count * rate) for total in sums)
         whiteness = np.maximum(1 - np.abs(lagged / power) ** 2, 0.02)
-        spread = np.minimum(np.log(power) - log, 2)
-        return (
-            count
-            / rate
-            * (parts / 2 * np.log(power * whiteness) - spread**2 / (2 * SPREAD_VARIANCE[parts - 1]) * (rate == 1))
-        )
+        return count, count * parts / 2 * np.log(power * whiteness), np.minimum(np.log(power) - log, 2)
 
     def split(start: int, stop: int) -> list[int]:
         places = np.arange(start + LEAST_CELLS, stop - LEAST_CELLS + 1)
         if not len(places):
             return []
-        costs = cost(start, places) + cost(places, stop)
-        best = int(places[costs.argmin()])
-        return [*split(start, best), best, *split(best, stop)] if cost(start, stop) - costs.min() > EVIDENCE else []
+        (count, cost, _), before, after = moments(start, stop), moments(start, places), moments(places, stop)
+        gains = cost - before[1] - after[1]
+        if rate == 1 and gains.max() <= EVIDENCE:  # two levels in one stretch would pass for peakiness
+            gains += before[0] * after[0] / count * (before[2] - after[2]) ** 2 / (2 * SPREAD_VARIANCE[parts - 1])
+        best = int(places[gains.argmax()])
+        return [*split(start, best), best, *split(best, stop)] if gains.max() > EVIDENCE else []
 
     return [cell * CELL for cell in split(0, len(sums[0]) - 1)]

@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 from scipy.special import betainc
 
 from unsmear._acquire.carrier import (
-    MAX_CARRIER,
     MAX_RIVALS,
+    NEAR_CARRIER,
     RIVAL_SPACING,
-    explained,
     far_carriers,
     likely_carriers,
-    overlapping_chances,
 )
+from unsmear._acquire.fits import explained, overlapping_chances
 from unsmear._acquire.lines import strongest
 from unsmear._frontend.alignment import Alignment
 from unsmear._frontend.chain import FrontEnd
@@ -41,7 +40,7 @@ LEAST_VALUES = 8
 CACHED_TEMPLATES = 2**16  # values
 MAX_WORK = 2e7  # places × span: holds a search's memory to about 100 MB
 BEYOND_DOUBT = 1e-30  # a chance that no overlap of taps could bring near a false alarm
-FAR_TRIALS = 0.5 / MAX_CARRIER
+FAR_TRIALS = 0.5 / NEAR_CARRIER
 MOST_TESTS = 5
 MOSTLY_CAPTURED = 0.8
 PEAK_MARGIN, SURE_PEAK = 10.0, 0.4  # beyond the best of many chance scores; and a score that is always tested
@@ -58,6 +57,7 @@ class Match(NamedTuple):
     carrier_spread: float = 0.0
     mirrored: bool = False  # I and Q are swapped
     rivals: tuple["Match", ...] = ()  # other carrier offsets and positions that the values cannot rule out
+    channel: int = 0
 
 
 class Correlator:
@@ -81,7 +81,7 @@ class Correlator:
         self.silent = level is None
         self._scores = np.zeros(0)
         if level is not None and len(self._times) >= LEAST_VALUES and (self._values != self._values[0]).any():
-            self._samples = FrontEnd(period, samples.parts).run(samples, Alignment(first, level), span)
+            self._samples = FrontEnd(period, samples.parts).run(samples, Alignment(first, (level,)), span)
             self._length = len(values)
             self._correlate()
 
@@ -113,7 +113,7 @@ class Correlator:
         samples = self._samples[MARGIN * self._rate :]
         for place, carrier in far_carriers(samples, self._rate, self._values, self._times, self._places):
             position = self._start + place * self._period / self._rate
-            if abs(carrier - self._carrier) > MAX_CARRIER / 2 and self._is_new(position, found):
+            if abs(carrier - self._carrier) > NEAR_CARRIER / 2 and self._is_new(position, found):
                 far = copy.copy(self)
                 far._carrier, far._is_far = carrier, True
                 far._correlate()
@@ -146,7 +146,7 @@ class Correlator:
     def _correlate(self) -> None:
         """For each place: the best score over carrier offsets and mirroring, and which hypothesis gave it."""
         rate, length, size = self._rate, self._length, 1 << (len(self._samples) - 1).bit_length()
-        steps = math.ceil(2 * MAX_CARRIER * length - 0.5) if self._parts > 1 else 0
+        steps = math.ceil(2 * NEAR_CARRIER * length - 0.5) if self._parts > 1 else 0
         self._offsets = self._carrier + np.arange(-steps, steps + 1) / (2 * length)
         centred = (self._values - self._values.mean()).astype(complex)
         make = _templates if size * len(self._offsets) > CACHED_TEMPLATES else _cached_templates
@@ -158,9 +158,10 @@ class Correlator:
         energy, captured = sums[-2].real, np.maximum(sums[-1].real / len(self._times), LEAST_CAPTURED)
         energy = np.maximum(energy, 1e-4 * energy.max() + 1e-12) * captured * np.sum(np.abs(centred) ** 2)
         self._taps = (sums[:-2].real ** 2 + sums[:-2].imag ** 2) / energy
-        # An echoing channel spreads the match over neighbouring symbols.
+        # An echoing channel spreads the match over neighbouring symbols. So would a clock pattern, were it alone.
         inner = slice(MARGIN * rate, MARGIN * rate + self._places)
-        spread = sum(self._taps[:, inner.start + shift : inner.stop + shift] for shift in (-rate, 0, rate))
+        shifts = (0,) if self._tie > STRONG_TAP else (-rate, 0, rate)
+        spread = sum(self._taps[:, inner.start + shift : inner.stop + shift] for shift in shifts)
         scores = (spread + self._taps[:, inner]) / 2
         scores[len(self._offsets) :] *= EQUAL_STRENGTH  # mirrored only where clearly better
         self._scores, self._hypotheses = scores.max(axis=0), scores

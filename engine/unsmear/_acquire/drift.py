@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from unsmear._acquire.carrier import explained
+from unsmear._acquire.fits import explained
 from unsmear._acquire.lines import strongest, swept_line, telling_power
 from unsmear._frontend.alignment import STILL, Alignment
 from unsmear._kernels.loops import MAX_CLOCK_ERROR
@@ -34,11 +34,11 @@ def _slid(plan: Plan, window: Window, alignment: Alignment, values: NDArray[Any]
     slides = np.arange(-2 * margin, 2 * margin + 1)  # working samples: over the window, and at its start
     drifts = np.rint(slides[:, None] * (np.arange(len(powers)) + 0.5) / len(powers)).astype(int)
     scores = powers[np.arange(len(powers)), 4 * margin + drifts[:, None] + slides[:, None]].sum(axis=2)
-    slide, start = np.unravel_index(scores.argmax(), scores.shape)
+    slide, start = (int(slides[at]) for at in np.unravel_index(scores.argmax(), scores.shape))
     if scores.max() < SLID_GAIN * scores[2 * margin - 1 : 2 * margin + 2].max():
         return alignment
-    clock = min(max(alignment.clock + slides[slide] / (2 * count), -MAX_CLOCK_ERROR), MAX_CLOCK_ERROR)
-    found = alignment._replace(position=alignment.position + slides[start] * plan.period / 2, clock=float(clock))
+    clock = min(max(alignment.clock + slide / (2 * count), -MAX_CLOCK_ERROR), MAX_CLOCK_ERROR)
+    found = alignment._replace(position=alignment.position + start * plan.period / 2, clock=clock)
     if plan.parts > 1:  # so short a part placed the carrier only roughly
         offset = strongest(plan.front_end.run(window.samples, found, count)[:: plan.rate] * known, 0.5 / PART)[0]
         found = found._replace(carrier=found.carrier + offset, carrier_spread=0.2 / count)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_RAMP = 2e-4  # cycles a symbol, a symbol
+SEARCHED_RAMP = 2e-4  # cycles a symbol, a symbol
 CLEAR_LINE = 0.25  # square QAM's fourth power passes
 RAMP_GAIN = 1.3  # by which a ramp must make the line stronger
 
@@ -28,9 +28,9 @@ def strongest(signal: NDArray[Any], limit: float, rate: float = 1) -> tuple[floa
 
 def swept_line(powers: NDArray[Any], order: int, within: float) -> tuple[float, float, float]:
     """The first offset, the ramp and the strength of a carrier that turns `order` times in these."""
-    times, lag = np.arange(len(powers)), min(len(powers) // 3, int(0.5 / (order * MOST_RAMP)))
+    times, lag = np.arange(len(powers)), min(len(powers) // 3, int(0.5 / (order * SEARCHED_RAMP)))
     powers = powers / np.maximum(np.abs(powers) / (2 * np.abs(powers).mean() + 1e-30), 1)
-    ramp = strongest(powers[lag:] * powers[:-lag].conj(), MOST_RAMP * order * lag)[0] / (lag * order)
+    ramp = strongest(powers[lag:] * powers[:-lag].conj(), SEARCHED_RAMP * order * lag)[0] / (lag * order)
     sweep = np.exp(1j * np.pi * order * ramp * times * (times - len(powers)))
     still, swept = strongest(powers, within), strongest(powers / sweep, within)
     if swept[1] < RAMP_GAIN * still[1]:

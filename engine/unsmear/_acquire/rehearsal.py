@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from unsmear._acquire.carrier import MAX_CARRIER
+from unsmear._acquire.carrier import NEAR_CARRIER
 from unsmear._acquire.lines import strongest
 from unsmear._frontend.alignment import STILL, Alignment
 from unsmear._kernels.job import FIT, FIT_IN_PLACE, SCORE, TRIAL
@@ -110,7 +110,7 @@ def truer_carrier(receiver: Receiver, window: Window, alignment: Alignment) -> f
     twin.place(alignment._replace(carrier_habit=STILL))
     noise, order = min(receiver.noise, MOST_NOISE), plan.constellation.symmetry
     turning, strength, _ = strongest(
-        _phase_harmonic(plan, twin.soft_values(window), 1 / noise - 1), order * MAX_CARRIER
+        _phase_harmonic(plan, twin.soft_values(window), 1 / noise - 1), order * NEAR_CARRIER
     )
     if strength < CLEAR_LINE or abs(turning) * count < LEAST_TURNS:
         return None

@@ -3,9 +3,11 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment
-from unsmear._frontend.level import Level
+from unsmear._frontend.level import Level, level_of
 from unsmear._kernels.job import SCORE, TRIAL
 from unsmear._kernels.lock import SURE
 from unsmear._receiver.receiver import Receiver
@@ -36,14 +38,15 @@ class _Trials:
 
     def nudged(self, nudge: _Nudge) -> Alignment:
         base, plan = self._base, self._receiver.plan
-        offset, gain, power = base.level
-        if plan.parts == 1 and nudge.turns:
-            gain, base = -gain, base._replace(tone=base.tone and base.tone._replace(phase=base.tone.phase + 0.5))
-        offset += complex(nudge.dc_real / gain, nudge.dc_imaginary / (-gain if base.mirrored else gain))
+        sign = -1 if plan.parts == 1 and nudge.turns else 1
+        if sign < 0:
+            base = base._replace(tone=base.tone and base.tone._replace(phase=base.tone.phase + 0.5))
+        dc = complex(nudge.dc_real, -nudge.dc_imaginary if base.mirrored else nudge.dc_imaginary)
+        growth = sign * math.exp(nudge.log_gain)
         return base._replace(
             position=base.position + nudge.symbols * plan.period,
             phase=base.phase + nudge.turns * (plan.parts > 1),
-            level=Level(offset, gain * math.exp(nudge.log_gain), power),
+            levels=tuple(Level(at + dc / (sign * gain), gain * growth, power) for at, gain, power in base.levels),
         )
 
     def measure(self, nudge: _Nudge) -> float:
@@ -71,10 +74,14 @@ def put_in_step(
 ) -> tuple[Receiver, float]:
     """A twin of `old` at the window's start, at its best within `reach` symbols of the alignment; and its error."""
     plan, receiver, labelled = old.plan, old.copy(), window.label_count > 0
-    level = _steadied(old.alignment().level, alignment.level, len(window.labels))
-    alignment = alignment._replace(level=level, phase=phase, carrier_habit=old.alignment().carrier_habit.calmed())
+    known = old.alignment()
+    levels = tuple(_steadied(*pair, len(window.labels)) for pair in zip(known.levels, alignment.levels, strict=True))
+    skews = known.moved((alignment.position - known.position) / plan.period, plan.period).skews
+    alignment = alignment._replace(levels=levels, phase=phase, carrier_habit=known.carrier_habit.calmed(), skews=skews)
     if old.structure.tone:
-        alignment = with_tone(plan, window, alignment, old.alignment().tone)
+        alignment = with_tone(plan, window, alignment, known.tone)
+    if plan.channels > 1:
+        alignment = _at_full_strength(receiver, window, alignment)
     trials, (delays, phases) = _Trials(receiver, window, alignment), LABELLED_TRIALS if labelled else BLIND_TRIALS
     symmetry = 1 if labelled else plan.constellation.symmetry
     if plan.rate == 1:
@@ -104,6 +111,18 @@ def put_in_step(
         best = best._replace(turns=math.remainder(best.turns, 1 / symmetry))
     receiver.place(trials.nudged(best))
     return receiver, trials.error
+
+
+def _at_full_strength(receiver: Receiver, window: Window, alignment: Alignment) -> Alignment:
+    """If a channel has fallen silent, the others must make up for it."""
+    silent = [
+        level_of(window.samples.between(alignment.position, window.samples.stop).channel(c)) is None
+        for c in range(len(alignment.levels))
+    ]
+    receiver.place(alignment)
+    if not (any(silent) and (spread := float(np.std(receiver.soft_values(window))))):
+        return alignment
+    return alignment._replace(levels=tuple(level._replace(gain=level.gain / spread) for level in alignment.levels))
 
 
 def _steadied(old: Level, new: Level, count: int) -> Level:

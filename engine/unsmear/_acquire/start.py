@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unsmear._acquire.blind import start_blind
+from unsmear._acquire.channels import with_skews
 from unsmear._acquire.correlation import Match
 from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, is_faint, least_receiver, with_surer_carrier
 from unsmear._acquire.relock import put_in_step
@@ -33,23 +34,23 @@ class Lock(NamedTuple):
     evidence: int | None  # symbols behind the choice of this model; None if the old choice still stands
 
 
-def _level(window: Window, position: float, plan: Plan) -> Level | None:
+def _levels(window: Window, position: float, plan: Plan) -> tuple[Level, ...]:
     span = max(len(window.labels), LEVEL_SYMBOLS) * plan.period
-    return plan.front_end.level(window.samples.between(position, position + span))
+    return plan.front_end.levels(window.samples.between(position, position + span))
 
 
 def aligned_to(match: Match, window: Window, plan: Plan) -> Alignment | None:
     """None if there is no signal there."""
-    level = _level(window, match.position, plan)
-    return level and Alignment(
-        match.position, level, match.carrier_offset, match.carrier_spread, mirrored=match.mirrored
-    )
+    if not (levels := _levels(window, match.position, plan)):
+        return None
+    carrier = match.carrier_offset, match.carrier_spread
+    return Alignment(match.position, levels, *carrier, mirrored=match.mirrored, lead=match.channel)
 
 
 def aligned_as(old: Receiver, window: Window, position: float) -> Alignment | None:
     """With the old receiver's carrier and clock. None if there is no signal there."""
-    level = _level(window, position, old.plan)
-    return level and old.alignment()._replace(position=position, level=level, phase=0)
+    levels = _levels(window, position, old.plan)
+    return old.alignment()._replace(position=position, levels=levels, phase=0) if levels else None
 
 
 def _unvouched(plan: Plan, window: Window) -> tuple[str, ...]:
@@ -74,14 +75,15 @@ def start_fresh(plan: Plan, window: Window, alignment: Alignment) -> Receiver:
 
 
 def start_from_decisions(
-    plan: Plan, samples: Samples, position: float, first: int, count: int, carrier: float
+    plan: Plan, samples: Samples, position: float, first: int, count: int, carrier: float, source: int = 0
 ) -> Receiver | None:
     """A new receiver that has learned from blind decisions on `count` symbols; None if the eye stays shut."""
-    found = start_blind(samples, plan.front_end, plan.constellation, position, count, plan.cell(1), carrier)
+    found = start_blind(samples, plan.front_end, plan.constellation, position, count, plan.cell(1), carrier, source)
     if found is None:
         return None
     alignment, decisions = found
-    receiver = start_fresh(plan, Window.of(samples, first, decisions), alignment)
+    window = Window.of(samples, first, decisions)
+    receiver = start_fresh(plan, window, with_skews(plan, window, alignment))
     receiver.forget_calibration()  # its own decisions vouch for nothing
     return receiver
 

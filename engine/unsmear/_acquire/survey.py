@@ -32,6 +32,18 @@ def cleaned(samples: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(samples - samples.mean())
 
 
+def liveliest(columns: NDArray[Any]) -> NDArray[Any]:
+    """Of (n, channels) samples, the channel that is least like white noise."""
+    if columns.shape[1] == 1 or len(columns) < 2:
+        return columns[:, 0]
+
+    def colour(column: NDArray[Any]) -> float:
+        column = cleaned(column)
+        return float(abs(np.sum(column[1:] * column[:-1].conj())) / (np.sum(np.abs(column) ** 2) + 1e-30))
+
+    return np.asarray(max(columns.T, key=colour))
+
+
 def _smoothed(powers: NDArray[Any], width: float) -> NDArray[np.float64]:
     """The mean of about `width` neighbours, around a circle."""
     half = min(max(round(width / 2), 1), len(powers) // 2)

@@ -16,6 +16,7 @@ from unsmear._kernels.records import FRONT_END, PLACES
 from unsmear._kernels.scratch import scratch
 from unsmear._kernels.sizes import BLOCK, PLANE, Floats, new_record
 from unsmear._kernels.vector.jit import Boxed, Record, entry, kernel
+from unsmear._kernels.vector.simd import LANES, store
 
 BURST_POWER = 16.0  # times the mean
 CROWDED_PERIOD = 3  # samples a symbol that leave room for a neighbour
@@ -42,10 +43,10 @@ def delay_of(stages: Iterable[Stage], period: float) -> tuple[float, float]:
 
 
 class FrontEnd:
-    """For `channels` signals of `period` samples a symbol, each sample of `parts` real numbers."""
+    """For signals of `period` samples a symbol, each sample of `parts` real numbers."""
 
-    def __init__(self, period: float, parts: int, channels: int = 1) -> None:
-        self.period, self.parts, self.channels = period, parts, channels
+    def __init__(self, period: float, parts: int) -> None:
+        self.period, self.parts = period, parts
         self.resampler = resampler.Resampler(period)
         self.stages: tuple[Stage, ...] = (level.Leveller(), self.resampler, mixer.Mixer())
         rate, delay = delay_of(self.stages, period)
@@ -55,28 +56,36 @@ class FrontEnd:
     def record(self, planes: Planes, before: int = 0, after: int = 0) -> Record:
         """For the kernels, which fill `planes` from `before` symbols behind a step to `after` beyond it."""
         places = tuple(getattr(planes, name) for name in PLACES.names or ())
-        sizes = {"channels": self.channels, "parts": self.parts, "rate": self.rate, "period": self.period}
+        sizes = {"channels": planes.channels, "parts": self.parts, "rate": self.rate, "period": self.period}
         return new_record(FRONT_END, **sizes, before=before, after=after, places=places)
 
-    def level(self, samples: Samples) -> level.Level | None:
+    def levels(self, samples: Samples) -> tuple[level.Level, ...]:
+        """Of each channel; none if all are silent. A silent one gets the gain that it may need if it wakes."""
+        found = [self._level(samples.channel(channel)) for channel in range(samples.channels)]
+        gains = [each.gain for each in found if each]
+        return tuple(each or level.Level(0, min(gains)) for each in found) if gains else ()
+
+    def _level(self, samples: Samples) -> level.Level | None:
         """For unit power or, where most of that lies outside the signal's band, for unit power within it."""
         found = level.level_of(samples)
         count = min(int((samples.stop - samples.start) / self.period), LEVEL_SYMBOLS)
         if found is None or self.period < CROWDED_PERIOD or count < 2 * self.reach + 8:
             return found
-        inside = self.run(samples, Alignment(samples.start + self.reach * self.period, found), count - 2 * self.reach)
-        share = float(np.mean(np.abs(inside) ** 2))
-        return (
-            found._replace(gain=found.gain / math.sqrt(share), power=1 / share)
-            if LEAST_SHARE < share < CROWDED
-            else found
-        )
+        inner = Alignment(samples.start + self.reach * self.period, (found,))
+        share = float(np.mean(np.abs(self.run(samples, inner, count - 2 * self.reach)) ** 2))
+        is_crowded = LEAST_SHARE < share < CROWDED
+        return found._replace(gain=found.gain / math.sqrt(share), power=1 / share) if is_crowded else found
 
     def run(self, samples: Samples, alignment: Alignment, count: int) -> NDArray[Any]:
-        """The first channel's working samples for `count` symbols from the alignment's position, zero in the gaps."""
+        """The lead channel's working samples for `count` symbols from the alignment's position, zero in the gaps."""
+        if samples.channels > 1:
+            lead, alignment = alignment.lead, alignment.of_channel(alignment.lead)
+            margin = (self.reach + count * loops.MAX_CLOCK_ERROR + BLOCK) * self.period
+            samples = samples.between(alignment.position - margin, alignment.position + count * self.period + margin)
+            samples = samples.channel(lead)
         sync, out = alignment.as_sync(), np.empty((count, self.rate, self.parts), np.float32)
         sync["power"] *= BURST_POWER  # a short burst in long noise is no spike
-        shape = self.record(Planes(self.channels, 1, self.parts, self.rate))
+        shape = self.record(Planes(1, 1, self.parts, self.rate))
         _run(samples.values, samples.start, shape, sync, self.resampler.table, scratch(), out)
         return (out.view(np.complex64) if self.parts > 1 else out).ravel()
 
@@ -88,17 +97,25 @@ def fill_planes(
     """Put the samples under `count` symbols in the planes. `raw` starts at sample `base`. Returns whether any lacks."""
     count += shape.before + shape.after
     period = shape.period * (1 + sync.timing.rate)
-    first = sync.position - shape.before * period
-    start, length = resampler.input_span(table, first, period, count)
-    early, any_missing = max(level.SILENT_SAMPLES - length, 0), False
+    any_missing, awake = False, shape.channels
     for channel in range(shape.channels):
-        missing = level.apply(raw, start - early - base, length + early, channel, shape, sync, scratch)
-        any_missing |= missing
+        position = sync.position + sync.skews[channel].lag
+        first = position - shape.before * period
+        start, length = resampler.input_span(table, first, period, count)
+        early = max(level.SILENT_SAMPLES - length, 0)
+        found = level.apply(raw, start - early - base, length + early, channel, shape, sync, scratch)
+        awake -= found == level.SILENT
+        any_missing |= found == level.GAPPED
         if loops.has_carrier(shape) and mixer.early_share(shape, sync):
-            origin, rate = sync.position - (start - early), mixer.early_share(shape, sync) / shape.period
+            origin, rate = position - (start - early), mixer.early_share(shape, sync) / shape.period
             mixer.apply_early(length + early, origin, rate, scratch.front_end.levelled)
-        marks = missing or shape.channels > 1
+        marks = found != level.WHOLE or shape.channels > 1
         resampler.apply(table, first - (start - early), period, count, channel, marks, shape, scratch)
+    if not awake:  # a channel that falls silent among others is no gap: the weights must learn to do without it
+        any_missing = True
+        for plane in range(shape.places.missing, shape.places.images, PLANE):
+            for i in range(0, count, LANES):
+                store(scratch.planes, plane - shape.before + i, 1.0)
     if loops.has_carrier(shape):
         mixer.apply(count, shape, sync, scratch.planes)
     return any_missing

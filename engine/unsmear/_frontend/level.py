@@ -28,6 +28,7 @@ MAX_POWER = 1e7  # beyond this growth the level is measured afresh, long before 
 POWER_MEMORY = 8  # steps
 SILENCE = 1e-5  # of the mean power
 SILENT_SAMPLES = 64  # fewer equal ones may be a run of one symbol
+WHOLE, GAPPED, SILENT = range(3)
 GAPS = 2  # the row of the stage's output that marks missing samples, after their parts
 
 
@@ -64,8 +65,8 @@ def level_of(samples: Samples) -> Level | None:
 @kernel
 def apply(
     raw: NDArray[np.float64], start: int, count: int, channel: int, shape: Record, sync: Record, scratch: Record
-) -> bool:
-    """Scale `count` of a channel's samples into the stage's output, zeroing those missing. Returns whether any is."""
+) -> int:
+    """Scale `count` of a channel's samples into the stage's output, zeroing those missing. Returns how they are."""
     out, offset, gain, usual = scratch.front_end.levelled, sync.offset[channel], sync.gain[channel], sync.power[channel]
     stride, limit = shape.channels * shape.parts, SPIKE * usual
     available = len(raw) // stride
@@ -94,10 +95,11 @@ def apply(
         power, gaps, sum_re, sum_im = power + re * re + im * im, gaps + gap, sum_re + re, sum_im + im
     present = count - total(gaps)
     variance = (total(power) - (total(sum_re) ** 2 + total(sum_im) ** 2) / max(present, 1.0)) / max(present, 1.0)
-    if present >= SILENT_SAMPLES * 3 // 4 and variance < SILENCE * max(usual, total(power) / present):
-        for i in range(0, count, LANES):
-            store(out, GAPS * MAX_SPAN + i, 1.0)
-        return True
+    if not present or (present >= SILENT_SAMPLES * 3 // 4 and variance < SILENCE * max(usual, total(power) / present)):
+        for row in range(0 if shape.channels > 1 else GAPS, GAPS + 1):
+            for i in range(0, count, LANES):
+                store(out, row * MAX_SPAN + i, 0.0)
+        return SILENT
     if present >= LANES:
         sync.power[channel] = min(usual + (max(total(power) / present, 1.0) - usual) / POWER_MEMORY, MAX_POWER)
-    return bool(present < count)
+    return GAPPED if present < count else WHOLE

@@ -39,6 +39,16 @@ def apply_early(count: int, origin: float, rate: float, levelled: Floats) -> Non
         store(levelled, MAX_SPAN + i, im * cos - re * sin)
 
 
+@kernel
+def _apply_skews(count: int, place: int, times: float, shape: Record, sync: Record, planes: Floats) -> None:
+    size = shape.rate * 2 * PLANE
+    for channel in range(shape.channels):
+        own, first = sync.skews[channel].carrier, place + channel * size
+        for i in range(-shape.before, count - shape.before, LANES):
+            turns = ((lane_numbers(0.0) + i) * own.rate + own.value) * times
+            _turn_back(planes, first + i, first + size + i, cos_turns(turns), cos_turns(turns - 0.25))
+
+
 @inline
 def apply(count: int, shape: Record, sync: Record, planes: Floats) -> None:
     places, carrier, rate = shape.places, sync.carrier, sync.carrier.rate * (1 + sync.timing.rate)
@@ -52,6 +62,21 @@ def apply(count: int, shape: Record, sync: Record, planes: Floats) -> None:
         if early:
             cos, sin = cos_turns(turns - times * early), cos_turns(turns - times * early - 0.25)
         _turn_back(planes, places.samples + i, places.missing + i, cos, sin)
+    if shape.channels > 1:
+        _apply_skews(count, places.samples, 1.0, shape, sync, planes)
+
+
+@kernel
+def make_images(count: int, shape: Record, sync: Record, planes: Floats) -> None:
+    """A receiver's own I/Q imbalance mirrors the signal before the mixer, so its image turns twice as fast."""
+    places = shape.places
+    for i in range(-shape.before, count + shape.after, LANES):
+        cos, sin = load(planes, places.phasor + i), load(planes, places.phasor + PLANE + i)
+        for at in range(0, places.missing - places.samples, PLANE):
+            store(planes, places.images + at + i, load(planes, places.samples + at + i))
+        _turn_back(planes, places.images + i, places.products + i, cos * cos - sin * sin, 2.0 * cos * sin)
+    if shape.channels > 1:
+        _apply_skews(count + shape.before + shape.after, places.images, -2.0, shape, sync, planes)
 
 
 @kernel

@@ -42,8 +42,13 @@ class Planes(NamedTuple):
         return self.sample(self.channels, 0)
 
     @property
-    def products(self) -> int:
+    def images(self) -> int:
+        """The samples as they would be had their conjugates been mixed, conjugated."""
         return self.gap(self.channels, 0)
+
+    @property
+    def products(self) -> int:
+        return self.images + (self.missing - self.samples) * (self.parts > 1)
 
     def symbol(self, stream: int) -> int:
         return self.symbols + stream * PAIR

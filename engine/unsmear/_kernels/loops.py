@@ -76,7 +76,7 @@ def owns_timing(rx: ReceiverData) -> bool:
 
 
 @kernel
-def _correct(
+def correct(
     loop: Record, miss: float, variance: float, count: int, rows: float, absorbed: float, wanders: tuple[float, float]
 ) -> None:
     """One Kalman update of a value and its rate, from the mean miss over a step of `count` symbols.
@@ -147,6 +147,10 @@ def coast(front_end: Record, sync: Record, count: int) -> None:
         carrier.value = turns - math.floor(turns)
         carrier.rate = clamp(carrier.rate + count * carrier.ramp, -MAX_CARRIER, MAX_CARRIER)
         _move_on(carrier, bank.CARRIER, count)
+        for channel in range(front_end.channels * (front_end.channels > 1)):
+            own = sync.skews[channel].carrier
+            own.value = (own.value + count * own.rate) % 1.0
+            _predict(own, count)
     if sync.tone.rate:
         sync.tone.rate = clamp(sync.tone.rate, -2.0, 2.0)
         turns = clamp(sync.tone.value + moved * sync.tone.rate, -1e3, 1e3)
@@ -173,13 +177,13 @@ def steer(rx: ReceiverData, count: int, slopes: Slopes, loudness: float, power: 
     noise, absorbed = rx.state.noise.power * loudness / shape.dims, slopes.absorbed
     doubt = noise / rows * count / min(rows, count)  # unsure symbols would shift along with the baseline
     wanders = BASELINE_WANDERS[0] * noise, BASELINE_WANDERS[1] * noise
-    _correct(sync.baseline.re, slopes.baseline_re / rows, doubt, count, rows, 0.0, wanders)
+    correct(sync.baseline.re, slopes.baseline_re / rows, doubt, count, rows, 0.0, wanders)
     if shape.dims == 2:
-        _correct(sync.baseline.im, slopes.baseline_im / rows, doubt, count, rows, 0.0, wanders)
+        correct(sync.baseline.im, slopes.baseline_im / rows, doubt, count, rows, 0.0, wanders)
     if shape.tone >= 0:
         strength = rx.weights[shape.tone] ** 2 + rx.weights[shape.tone + 1] ** 2 + noise
         scale = 2 / (rows * shape.dims * strength * 2 * math.pi)
-        _correct(sync.tone, slopes.tone * scale, noise * scale / (2 * math.pi), count, rows, absorbed, TONE_WANDERS)
+        correct(sync.tone, slopes.tone * scale, noise * scale / (2 * math.pi), count, rows, absorbed, TONE_WANDERS)
     if has_carrier(shape.front_end):
         curvature = slopes.phase_rows * (power if shape.dims == 2 else _quadrature_power(rx))
         if shape.leak >= 0:

@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 from unsmear._kernels import bank
 from unsmear._kernels.detectors.records import DETECTOR, DETECTOR_STATE, MAX_CLASSES, MEMORY_TYPE, DetectorMemory
 from unsmear._kernels.newton import NEWTON_TYPE, Newton
-from unsmear._kernels.sizes import MAX_CHANNELS, Floats, floats, record
+from unsmear._kernels.sizes import Floats, floats, record
 from unsmear._kernels.vector.handle import array_type, tuple_type
 from unsmear._kernels.vector.jit import Record
 from unsmear._kernels.vector.simd import LANES
+from unsmear.config import MAX_CHANNELS
 from unsmear.constellation import MAX_POINTS
 
-# Where each kind of signal starts in the planes: see `_receiver/layout.py`.
-PLACES = record(phasor="i8", tone="i8", symbols="i8", guide="i8", samples="i8", missing="i8", products="i8")
+# Where each kind of signal starts in the planes: see `_frontend/planes.py`.
+PLACES = record(
+    phasor="i8", tone="i8", symbols="i8", guide="i8", samples="i8", missing="i8", images="i8", products="i8"
+)
 FRONT_END = record(
     channels="i8",
     parts="i8",  # real numbers in a sample
@@ -40,6 +43,7 @@ SHAPE = record(
     size="i8",  # learned weights; the target is one more feature, of weight −1
     leak="i8",  # the first weight of a sent carrier, or −1
     tone="i8",  # and of a tone
+    images="?",  # whether any feature reads those planes
     feedback="i8",
     generative="?",  # the target is a sample rather than the symbol
     newton="?",
@@ -83,10 +87,14 @@ BANK = record(
 )
 MARKS, MARK_EVERY = 40, 256  # they reach further back than any review
 MARK = record(index="f8", position="f8", clock="f8", carrier="f8", ramp="f8")
+SKEW = record(lag="f8", carrier=LOOP, response=("f8", (3, 2)))  # samples; turns; and to the nearest symbols
 SYNC = record(
     offset=("f8", (MAX_CHANNELS, 2)),
     gain=("f8", (MAX_CHANNELS, 2)),  # the second is negative where I and Q are swapped
     power=("f8", (MAX_CHANNELS,)),
+    skews=(SKEW, (MAX_CHANNELS,)),
+    responded="f8",  # symbols behind their responses
+    lead="f8",  # the channel that showed the signal best
     carrier=BANK,  # in turns
     fine=record(value="f8", doubt="f8", mean="f8"),  # the smoother's turns beyond those; no doubt while it rests
     timing=BANK,  # in symbols; `value` only holds a correction until it has moved `position`
@@ -99,6 +107,7 @@ LOCK = record(
     label_doubt="f8",
     strain="f8",  # bits for labels having four times the noise
     loud="f8",  # symbols in a row under louder noise than usual
+    slips=("f8", (2, 2)),  # values seen past each edge of a grid, less those that rule out a slip
     absent="f8",  # symbols without the signal, less those with it since
 )
 CALIBRATION = record(

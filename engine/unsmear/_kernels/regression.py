@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from unsmear._frontend.mixer import make_images
 from unsmear._kernels import newton, prior
 from unsmear._kernels.job import Span
 from unsmear._kernels.loops import has_carrier, has_timing, owns_timing
@@ -44,8 +45,10 @@ MAX_MEMORY = 2.0**17
 
 @kernel
 def multiply_samples(rx: ReceiverData, count: int, scratch: Record) -> None:
-    """Volterra terms, each in its own planes: x·x* and x·x·x*."""
+    """Images, and Volterra terms, each in its own planes: x·x* and x·x·x*."""
     planes, front_end = scratch.planes, rx.shape.front_end
+    if rx.shape.images:
+        make_images(count, front_end, rx.state.sync, planes)
     for term in range(len(rx.products)):
         factors, cubic = rx.products[term].factors, rx.products[term].order == 3
         centre = 1.0 if factors[0] == factors[1] and not cubic else 0.0

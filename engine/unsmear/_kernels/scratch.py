@@ -10,6 +10,7 @@ from unsmear._kernels.newton import NEWTON_WORK
 from unsmear._kernels.sizes import BLOCK, MAX_PLANES, MAX_SPAN, PLANE, ROW, aligned_zeros, floats, record
 from unsmear._kernels.vector.jit import Boxed
 from unsmear._kernels.vector.simd import LANES, WIDE
+from unsmear.config import MAX_CHANNELS
 from unsmear.constellation import MAX_POINTS
 
 OBSERVED = record(  # what a detector is given
@@ -57,6 +58,7 @@ SCRATCH = record(
         told=floats(ROW),
         turns=floats(3 * ROW),
     ),
+    channels=record(turns=floats(MAX_CHANNELS), powers=floats(MAX_CHANNELS)),
     newton=NEWTON_WORK,
     trellis=TRELLIS_WORK,
     network=NETWORK_WORK,

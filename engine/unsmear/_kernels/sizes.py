@@ -14,7 +14,6 @@ Labels = NDArray[np.uint16]
 
 BLOCK = WIDE  # most symbols in a step
 ROW = BLOCK + WIDE  # a step, a detector's look-ahead, and room for a wide vector at any place in them
-MAX_CHANNELS = 16
 MAX_FEEDBACK = 64
 MAX_WEIGHTS = 1024  # the settings' limit on terms, each complex, with room for its rounding
 MAX_UNITS = MAX_WEIGHTS + LANES

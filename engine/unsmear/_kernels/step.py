@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unsmear._frontend import chain, mixer, tone
-from unsmear._kernels import calibration, learning, lock, loops, regression, smoother, startle, traffic
+from unsmear._kernels import calibration, channels, learning, lock, loops, regression, smoother, startle, traffic
 from unsmear._kernels.detectors import contract
 from unsmear._kernels.detectors.records import Licence, Reading
 from unsmear._kernels.job import ALWAYS, DONE, FORM_CHANGED, NEVER, STREAK_ENDED, TABLE, Job, Outputs, Span
@@ -185,6 +185,13 @@ def advance(
             traffic.watch(rx, taught, at, count, known == count)
         if job.learns and job.steers:
             loops.steer(rx, count, slopes, loudness, regression.symbol_power(rx) - min(1 - regression.gain(rx), 0.5))
+            if (
+                front_end.channels > 1
+                and loops.has_carrier(front_end)
+                and slopes.rows
+                and state.sync.skews[0].carrier.wander
+            ):
+                channels.steer(rx, count, slopes.rows, scratch)
         loops.coast(front_end, state.sync, count)
         at, retakes = at + count, 0
         why = lock.verdict(rx, count, count < wanted)

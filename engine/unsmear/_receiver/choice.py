@@ -32,6 +32,7 @@ MAX_SHIFT = 2  # symbols by which a channel model's response may lead its strong
 LEAST_ROWS_PER_WEIGHT = 2
 ROWS_PER_PATTERN = 6
 NONLINEAR_ROWS = 200  # fewer cannot tell a bend from noise, nor show that a slicer will do
+IMAGE_ROWS = 500
 BLURRED = 1.2  # cells of noise, at which about a tenth of the decisions are wrong
 CHANCE_GAIN = 2.0  # over the root of the rows: what the best of many models gains by luck
 
@@ -72,6 +73,8 @@ class _Contest:
         self._labelled = bool(np.mean(window.labels[self._half :] != UNKNOWN) > 0.5)
         seen = np.unique(window.told[window.told < len(plan.constellation)])
         self.may_bend = self.rows >= NONLINEAR_ROWS and 2 * len(seen) > len(plan.constellation)
+        turns = abs(alignment.carrier) * len(told)
+        self.has_turned = plan.parts > 1 and turns > 1 and self.rows >= IMAGE_ROWS and not plan.config.carrier
         self.noise, self.final = cache(self._noise), cache(self._final)
 
     def quietest(self, structures: Iterable[Structure]) -> Structure:
@@ -114,7 +117,8 @@ class _Contest:
     def _affordable(self, structure: Structure) -> bool:
         layout = self._plan.layout(structure)
         span = len(structure.taps) / self._plan.rate + structure.feedback  # as long as the period, it predicts itself
-        return LEAST_ROWS_PER_WEIGHT * len(layout.features) <= self.rows * layout.dims and span < self._period - 1
+        has_rows = LEAST_ROWS_PER_WEIGHT * len(layout.features) <= self.rows * layout.dims
+        return has_rows and span < self._period - 1 and layout.fits
 
     def _half_trained(self, structure: Structure) -> Receiver:
         receiver = Receiver(self._plan, structure)
@@ -196,6 +200,8 @@ def _best_equalizer(contest: _Contest, plan: Plan, held: Structure | None) -> St
     ):
         flipped = best._replace(conjugate=not best.conjugate)
         best = contest.quietest([best, flipped, _sized(flipped, plan.rate)[2]])
+    if contest.has_turned:
+        best = contest.quietest([best, best._replace(images=True)])
     if contest.may_bend:
         for squares, band in SQUARES if plan.layout(best).dims == 1 else ():
             wider = best._replace(squares=squares, band=band)
@@ -234,7 +240,9 @@ def _surest(
     """The best equalizer meets the other forms, on their posteriors."""
     points = plan.constellation.unit
     modest = contest.quietest(
-        _sized(Structure("trellis", 0, 0, 0, best.conjugate, tone=best.tone), plan.rate)[:MODEST_SIZES]
+        _sized(Structure("trellis", 0, 0, 0, best.conjugate, tone=best.tone, images=best.images), plan.rate)[
+            :MODEST_SIZES
+        ]
     )
     finalists = [best, *slicers] if contest.rows >= NONLINEAR_ROWS else [best]
     if contest.is_flawless(modest):
@@ -244,7 +252,7 @@ def _surest(
         if contest.noise(cubic) < contest.noise(best) - CUBE_PROMISE:
             cubic = contest.quietest([cubic, best._replace(cubes=CUBES[1])])
         finalists.append(contest.quietest([cubic, held]) if held and held.cubes else cubic)
-    if plan.rate == 1 and plan.layout(best).dims == plan.parts:
+    if plan.rate == plan.channels == 1 and plan.layout(best).dims == plan.parts:
         finalists += _channel_models(contest, plan, held, best.conjugate)
     # A slicer that leaves more noise has left something structured, and its Gaussian posteriors flatter it.
     finalists = [

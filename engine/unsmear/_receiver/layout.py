@@ -82,6 +82,12 @@ def _tap(planes: Planes, channel: int, tap: int, mirror: bool = False, fed_back:
     return _Signal(f"{kind} {tap}", place, ridge, -1 if mirror else 1, mirror, gap, f"{kind} {tap + 1}")
 
 
+def _image(planes: Planes, channel: int, tap: int, fed_back: bool) -> _Signal:
+    mirror = _tap(planes, channel, tap, True, fed_back)
+    name, later = (each.replace("tap*", "image") for each in (mirror.name, mirror.later))
+    return mirror._replace(name=name, later=later, place=mirror.place + planes.images - planes.samples, spin=1)
+
+
 def _offsets(planes: Planes) -> list[_Signal]:
     """What is left of the receiver's DC turns once the carrier is removed."""
     if planes.parts == 1:
@@ -111,7 +117,10 @@ def lay_out(
     dims = 1 if structure.conjugate and not complex_points else planes.parts
     mirrors = (False, True) if structure.conjugate and complex_points else (False,)
     channels, fed_back = range(planes.channels), structure.feedback > 0 and not structure.generative
-    front = [_tap(planes, c, tap, mirror, fed_back) for c in channels for mirror in mirrors for tap in structure.taps]
+    front: list[_Signal] = []
+    for channel in channels:
+        front += [_tap(planes, channel, tap, mirror, fed_back) for mirror in mirrors for tap in structure.taps]
+        front += [_image(planes, channel, tap, fed_back) for tap in structure.taps if structure.images]
     products = [(channel, lags) for channel in channels for lags in _product_lags(structure, planes.parts)]
     front += [
         _Signal(f"product {channel} {','.join(map(str, lags))}", planes.product(term), PRODUCT_RIDGE, len(lags) - 2)

@@ -57,15 +57,16 @@ def least_parts(config: Config) -> int:
 class Plan:
     """`parts` is 2 for complex samples and 1 for real ones."""
 
-    def __init__(self, config: Config, parts: int, channels: int = 1) -> None:
-        self.config, self.parts = config, parts
+    def __init__(self, config: Config, parts: int) -> None:
+        self.config, self.parts, self.channels = config, parts, config.channels
+        self.width = parts * self.channels  # values at each sample position
         self.constellation = config.build_constellation()
         is_tuned = config.carrier or config.dispersion or config.samples_per_symbol > MOST_PERIOD
         self.decimators = tuner.decimators(config.samples_per_symbol) if is_tuned else ()
         self.decimation = math.prod(stage.factor for stage in self.decimators)
-        self.front_end = FrontEnd(config.samples_per_symbol / self.decimation, parts, channels)
+        self.front_end = FrontEnd(config.samples_per_symbol / self.decimation, parts)
         self.period, self.rate = self.front_end.period, self.front_end.rate
-        self.planes = Planes(channels, streams=1, parts=parts, rate=self.rate)
+        self.planes = Planes(self.channels, streams=1, parts=parts, rate=self.rate)
         self.adapt, self.frame = ADAPT[config.adapt], frame_labels(config)
         self.prior = (
             None if config.prior is None else np.maximum(np.divide(config.prior, sum(config.prior)), LEAST_PRIOR)
@@ -112,6 +113,8 @@ class Plan:
         """Whether the kernels can run a structure, whoever chose it."""
         detector = DETECTORS.get(structure.detector)
         if not (detector and detector.can_run(structure, self.constellation, self.config.model)):
+            return False
+        if (structure.generative and self.channels > 1) or (structure.images and self.parts == 1):
             return False
         return structure.is_within_limits(self.rate) and self.layout(structure).fits
 

@@ -123,6 +123,7 @@ class Receiver:
             size=layout.size,
             leak=layout.names.index("constant re") if "constant im" in layout.names else -1,
             tone=layout.names.index("tone re") if structure.tone else -1,
+            images=structure.images,
             feedback=structure.feedback,
             generative=structure.generative,
             cell=self.cell,
@@ -341,7 +342,7 @@ class Receiver:
         return float(self._sync["timing"]["rate"])
 
     def alignment(self, back: int = 0) -> Alignment:
-        return Alignment.of(self._sync, self.plan.period).moved(-back, self.plan.period)
+        return Alignment.of(self._sync, self.plan.period, self.plan.channels).moved(-back, self.plan.period)
 
     def alignment_at(self, index: int, back: int) -> Alignment:
         """Of the symbol `back` before its next, which has this index in its burst.
@@ -426,13 +427,14 @@ class Receiver:
         signal = variance * np.sum(back**2) if self.structure.generative else variance - self.noise
         return 10 * math.log10(max(1e-3, signal) / max(1e-9, self.noise * (1 - tail["share"]) + tail["power"]))
 
-    def _weights(self, kind: str, lags: range) -> NDArray[Any]:
-        weights = self._rx.weights[self.layout.find(kind, 0, lags)]
+    def _weights(self, kind: str, lags: range, source: int = 0) -> NDArray[Any]:
+        weights = self._rx.weights[self.layout.find(kind, source, lags)]
         return weights.view(np.complex64) if self.plan.parts > 1 else weights
 
     @property
     def taps(self) -> NDArray[Any]:
-        return self._weights("tap", self.structure.taps[::-1])
+        each = [self._weights("tap", self.structure.taps[::-1], channel) for channel in range(self.plan.channels)]
+        return np.stack(each, axis=1) if len(each) > 1 else each[0]
 
     @property
     def feedback_taps(self) -> NDArray[Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from unsmear._frontend.level import MAX_POWER
 from unsmear._kernels.bank import MOST_RAMP
+from unsmear._kernels.channels import MAX_SKEW_CARRIER
 from unsmear._kernels.detectors.kinds import Detector
 from unsmear._kernels.loops import MAX_CARRIER, MAX_CLOCK_ERROR
 from unsmear._kernels.named import Field, newton_fields, record_fields
@@ -22,6 +23,7 @@ def fields_of(rx: ReceiverData, detector: Detector) -> dict[str, Field]:
         "sync.offset": Field(sync["offset"][: planes.channels, : planes.parts]),
         "sync.gain": Field(sync["gain"][: planes.channels, : planes.parts]),
         "sync.power": Field(sync["power"][: planes.channels]),
+        **record_fields("sync.skews", sync["skews"][: planes.channels]),
         "weights": Field(rx.weights[:size], FEATURES),
         "velocity": Field(rx.velocity[:size], FEATURES),
         "trend": Field(rx.trend[:size], FEATURES, ordered=True),
@@ -49,6 +51,10 @@ def check_ranges(fields: dict[str, Field]) -> None:
         "marks.ramp": (-MOST_RAMP, MOST_RAMP),
         "sync.carrier.value": (-2, 2),
         "sync.tone.rate": (-2, 2),
+        "sync.skews.lag": (-(2**16), 0),
+        "sync.skews.carrier.rate": (-MAX_SKEW_CARRIER, MAX_SKEW_CARRIER),
+        "sync.skews.carrier.value": (-2, 2),
+        "sync.lead": (0, len(fields["sync.power"].view) - 1),
         "sync.offset": (-huge, huge),
         "sync.gain": (-huge, huge),
         "sync.power": (tiny, MAX_POWER),

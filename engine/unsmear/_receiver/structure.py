@@ -24,6 +24,7 @@ class Structure(NamedTuple):
     bent: bool = False  # a channel model's echoes pass through a learned curve
     tone: bool = False  # subtract one
     states: int = FEW_STATES  # of a trellis
+    images: bool = False  # taps on the image that the receiver's own I/Q imbalance makes
 
     @property
     def taps(self) -> range:
@@ -45,6 +46,7 @@ class Structure(NamedTuple):
         extras = {
             f"{self.feedback} feedback": self.feedback,
             "conjugate taps": self.conjugate,
+            "image taps": self.images,
             f"second-order terms over {self.squares}": self.squares,
             f"third-order terms over {self.cubes}": self.cubes,
             "learned patterns": self.patterns,

@@ -5,11 +5,21 @@ import math
 from unsmear._kernels.sizes import MAX_FEEDBACK
 from unsmear._snapshot.container import require
 from unsmear._stream import driver
+from unsmear._stream.bundle import Bundle
 from unsmear._stream.core import Stream
 from unsmear.constellation import UNKNOWN
 from unsmear.inputs import MAX_LABEL_LEAD
 
 MAX_DISTANCE = 4 * MAX_LABEL_LEAD  # symbols between the cursor and anything else in a stream
+
+
+def check_bundle(bundle: Bundle) -> None:
+    first = bundle.first.progress
+    for stream in bundle.streams:
+        progress, held = stream.progress, sum(segment.count for segment in stream.segments)
+        require(progress.cursor - held == bundle.cursor, "its held results are miscounted")
+        counts = [(each.inputs, each.flush_input, each.flush_index) for each in (progress, first)]
+        require(counts[0] == counts[1], "its streams are out of step")
 
 
 def check_stream(stream: Stream) -> None:
@@ -26,7 +36,7 @@ def check_stream(stream: Stream) -> None:
     waiting = (progress.inputs - progress.flush_input) / plan.decimation - (buffers.received - progress.flush_position)
     require(-2 < waiting <= sum(map(len, buffers.tapes.values())), "its samples are miscounted")
     for name, tape in buffers.tapes.items():
-        require(tape.values.dtype == "u2" or tape.start % plan.parts == len(tape) % plan.parts == 0, f"{name} is cut")
+        require(tape.values.dtype == "u2" or tape.start % plan.width == len(tape) % plan.width == 0, f"{name} is cut")
     require(abs(progress.found_dispersion or 0) <= plan.most_dispersion, "its dispersion is out of range")
     require(
         progress.flush_index <= progress.first <= cursor <= min(progress.sealed, stream.burst_end),

@@ -65,7 +65,7 @@ def _labels_wanted(stream: Stream) -> int:
     """While labels keep coming, a fixed model waits for as many as it needs."""
     structure = stream.plan.fixed
     if structure is None or stream.receiver:
-        return 0
+        return FEW_LABELS * (stream.plan.channels > 1 and not stream.receiver)  # a weak channel needs many to show
     if stream.plan.parts > 1 and abs(stream.plan.constellation.centre) > stream.plan.constellation.scale / 4:
         return MOST_LABELS  # points with a mean send a carrier, which takes long to tell from DC
     layout = stream.plan.layout(structure)

@@ -26,7 +26,7 @@ class Buffers:
 
     def __init__(self, plan: Plan, progress: Progress) -> None:
         self.plan, self._progress = plan, progress
-        self.raw = Tape(np.float64, progress.flush_position * plan.parts)
+        self.raw = Tape(np.float64, progress.flush_position * plan.width)
         self.labels = Tape(np.uint16, progress.cursor)
         self.taught = Tape(np.uint16, progress.cursor - MAX_FEEDBACK)
         self._intake = Intake(plan, progress)
@@ -37,7 +37,7 @@ class Buffers:
 
     @property
     def received(self) -> int:
-        return self.raw.stop // self.plan.parts
+        return self.raw.stop // self.plan.width
 
     def nominal(self, more: int = 0) -> int:
         """The index that the samples so far, and `more`, would reach with no delay and an exact clock."""
@@ -46,7 +46,7 @@ class Buffers:
 
     def samples(self, stop: float | None = None) -> Samples:
         """What may be read, up to position `stop`."""
-        kept = Samples(self.raw.values, self.raw.start // self.plan.parts, self.plan.parts)
+        kept = Samples(self.raw.values, self.raw.start // self.plan.width, self.plan.parts, self.plan.channels)
         if stop is None and kept.start >= self._progress.floor:
             return kept
         return kept.between(self._progress.floor, kept.stop if stop is None else stop)
@@ -61,17 +61,17 @@ class Buffers:
             values = self._intake.run(samples, final)
             self.raw.grow(len(values))[:] = values
             return
-        room = self.raw.grow(len(samples) * self.plan.parts)
+        room = self.raw.grow(len(samples) * self.plan.width)
         if self.plan.parts > 1:
-            room.view(np.complex128)[:] = samples
+            room.view(np.complex128)[:] = samples.ravel()
         else:
-            room[:] = samples.real
+            room[:] = samples.real.ravel()
 
-    def add_labels(self, labels: Labels, start: int, sample_count: int) -> None:
-        """Queue labels that come with `sample_count` samples, or refuse them and change nothing."""
+    def checked_labels(self, labels: Labels, start: int, sample_count: int) -> tuple[Labels, int]:
+        """Refuse labels that come with `sample_count` samples, or give them from the first known to the last."""
         known = labels != UNKNOWN
         if not known.any():
-            return
+            return labels[:0], start
         first, last = int(known.argmax()), len(known) - int(known[::-1].argmax())
         labels, known, start, stop = labels[first:last], known[first:last], start + first, start + last
         if start < self._progress.sealed:
@@ -93,6 +93,13 @@ class Buffers:
                 raise InputError(
                     f"label {labels[at]} for symbol {start + at} contradicts the pilot or queued label {queued[at]}"
                 )
+        return labels, start
+
+    def add_labels(self, labels: Labels, start: int) -> None:
+        """What `checked_labels` gave."""
+        if not len(labels):
+            return
+        stop = start + len(labels)
         self.labels.fill_to(stop, UNKNOWN)
         place = self.labels.view(start, stop)
         np.minimum(place, labels, out=place)
@@ -142,4 +149,4 @@ class Buffers:
         self.taught.fill_to(index, UNKNOWN)
         self.labels.drop_before(index)
         self.taught.drop_before(index - MAX_FEEDBACK)
-        self.raw.drop_before(min(math.floor(position) * self.plan.parts, self.raw.stop))
+        self.raw.drop_before(min(math.floor(position) * self.plan.width, self.raw.stop))

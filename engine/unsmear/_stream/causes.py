@@ -32,8 +32,7 @@ def _from_settings(stream: Stream) -> str:
 
 def _from_samples(stream: Stream) -> str:
     plan, kept = stream.plan, stream.buffers.samples()
-    values = kept.between(kept.stop - SYMBOLS * plan.period, kept.stop).values
-    samples = values.view(complex) if plan.parts > 1 else values
+    samples = survey.liveliest(kept.between(kept.stop - SYMBOLS * plan.period, kept.stop).columns)
     if plan.rate == 1 or len(samples) < LEAST_SYMBOLS * plan.period:
         return ""
     samples = survey.cleaned(samples)

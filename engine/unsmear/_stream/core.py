@@ -72,6 +72,7 @@ class Stream:
         """A new stream that knows what this one has learned."""
         stream = Stream(self.plan)
         stream.progress.evidence, stream.progress.reviewed_noise = self.progress.evidence, self.progress.reviewed_noise
+        stream.progress.source = self.progress.source
         stream.progress.found_dispersion, stream.receiver = self.progress.found_dispersion, self.receiver
         if stream.receiver:
             stream.receiver.forget_statistics()
@@ -131,7 +132,7 @@ class Stream:
         self.buffers.trust_labels(max(since, progress.cursor - MAX_FEEDBACK), progress.cursor)
         receiver.streak = progress.streak
         receiver.set_resolved(resolved)
-        progress.trained_at_lock = progress.trained
+        progress.trained_at_lock, progress.distinct = progress.trained, False
         if evidence is not None:
             progress.evidence, progress.reviewed_noise = evidence, receiver.noise
         progress.review_at = since + max(2 * progress.evidence, 2 * (progress.cursor - since))
@@ -152,7 +153,9 @@ class Stream:
         """With the cursor expected at `position`, and the labels `since` that index still good."""
         progress = self.progress
         progress.phase, progress.reason, progress.position = "acquiring", reason, position
-        progress.floor = max(progress.floor, math.floor(position - LOOK_BACK * self.plan.period))
+        progress.floor = max(
+            progress.floor, math.floor(position - (LOOK_BACK + self.plan.config.widest_skew) * self.plan.period)
+        )
         progress.search_from, progress.attempt, progress.attempts, progress.tried_labels = since, "", 0, 0
         progress.may_coast, progress.wanted_labels = False, 0
         progress.search_labels = progress.streak = progress.cursor - since

@@ -19,8 +19,9 @@ CLOCK_SLACK = 1.05
 
 
 def feed(stream: Stream, samples: NDArray[Any]) -> None:
-    for start in range(0, len(samples), SLICE):
-        piece = samples[start : start + SLICE]
+    size = SLICE // stream.plan.channels
+    for start in range(0, len(samples), size):
+        piece = samples[start : start + size]
         if stream.plan.parts > 1 and not stream.progress.is_complex:
             stream.progress.is_complex = bool(np.iscomplexobj(piece) and (np.abs(piece.imag) > 0).any())
         stream.buffers.add_samples(piece)
@@ -28,8 +29,8 @@ def feed(stream: Stream, samples: NDArray[Any]) -> None:
         _forget(stream)
 
 
-def flush(stream: Stream) -> None:
-    """Decide everything that is left, and start a new burst."""
+def finish(stream: Stream) -> None:
+    """Decide everything that is left."""
     progress = stream.progress
     if not stream.is_idle:
         stream.buffers.add_samples(np.empty(0), final=True)
@@ -40,6 +41,11 @@ def flush(stream: Stream) -> None:
         if not stream.has_preamble and (uncaptured := stream.buffers.nominal() - progress.cursor) > 0:
             stream.emit(Segment(uncaptured))
         progress.ended_cause = "" if progress.ended_locked else likely_cause(stream)
+
+
+def restart(stream: Stream) -> None:
+    """Start a new burst, once this one is finished."""
+    progress = stream.progress
     reason, resolved, received = progress.reason, progress.resolved, stream.buffers.received
     progress.flush_input, progress.compensating = progress.inputs, False
     progress.flush_index = progress.sealed = progress.label_end = progress.cursor
@@ -94,4 +100,4 @@ def extend_history(stream: Stream) -> None:
 def _forget(stream: Stream) -> None:
     """Drop what nothing will read, with a margin, so that no result depends on when this ran."""
     index, oldest = _oldest_needed(stream)
-    stream.buffers.drop_before(index, oldest - FILTER_SPAN * stream.plan.period)
+    stream.buffers.drop_before(index, oldest - (FILTER_SPAN + 2 * stream.plan.config.widest_skew) * stream.plan.period)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from unsmear._acquire.correlation import MARGIN, Correlator, Match
+from unsmear._acquire.channels import Search, with_skews
+from unsmear._acquire.correlation import MARGIN, Match
 from unsmear._acquire.drift import with_clock, with_ramp
 from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, MOST_AHEAD, is_faint
 from unsmear._acquire.relock import put_in_step
@@ -21,8 +22,9 @@ MOST_LABELS, LONGEST_WINDOW = 512, 2048  # what one attempt uses
 RECENT_LABELS = 128  # tried as well, in case the older ones are from before a change
 FAR_LABELS = 20  # fewer cannot stand out over the whole range
 FALSE_ALARMS = 1e-4  # for the first attempt; the n-th gets an n-th of it
-SAME_CARRIER = 4.0  # spreads
+CARRIER_SPREADS = 4.0  # within which two offsets are the same
 LEAST_NOVELTY = 2  # symbols that break such a pattern, as a sync word does
+MOST_CLOCK = 64  # symbols of it that are used: more would outweigh the sync word that places them
 SPARSE = 8  # symbols for each label
 
 
@@ -32,7 +34,7 @@ def attempt(stream: Stream) -> bool:
     whole = _widest_reach(stream)
     reach = whole if progress.attempt == "far" else min(NEAR, whole)
     ahead = min(MOST_AHEAD, plan.config.search_range) if progress.attempt == "ahead" else 0
-    end = progress.position + (max(reach, ahead) + MARGIN + plan.reach) * plan.period
+    end = progress.position + (max(reach, ahead, plan.config.widest_skew) + MARGIN + plan.reach) * plan.period
     if not stream.has_arrived(end):
         return False
     oldest = _oldest_label(stream)
@@ -44,7 +46,14 @@ def attempt(stream: Stream) -> bool:
     starts = {int(known[-most:][0]) for most in (MOST_LABELS, RECENT_LABELS)} | set(breaks[-1:].tolist())
     progress.attempts += 1
     for start in sorted(starts)[: 1 if progress.false_starts > 1 else None]:
-        if _lock_on_labels(stream, stream.buffers.window(start, progress.cursor, end), start, reach):
+        window = stream.buffers.window(start, progress.cursor, end)
+        if (clock := window.clock_length(len(plan.constellation))) > MOST_CLOCK:
+            if progress.streak and len(window.labels) - clock < MOST_CLOCK:  # more of the sync word is on its way
+                progress.reason, progress.tried_labels = "repetitive", max(progress.search_labels - SHORTEST_STREAK, 0)
+                continue
+            start += clock - MOST_CLOCK
+            window = stream.buffers.window(start, progress.cursor, end)
+        if _lock_on_labels(stream, window, start, reach):
             return True
     go_far = progress.attempt != "far" and whole > NEAR and len(known) >= FAR_LABELS
     progress.attempt = "far" if go_far else ""
@@ -89,9 +98,7 @@ def _lock_on_labels(stream: Stream, window: Window, start: int, reach: int) -> b
     is_known = lock and lock.evidence is None and not is_faint(plan, lock.receiver.noise)
     if not (is_known and progress.announced):  # as after a slip: no need to search
         values = plan.values_of(window.labels)
-        looked = Correlator(
-            window.samples, period, values, expected - reach * period, 2 * reach + 1, stream.known_carrier
-        )
+        looked = Search(window.samples, period, values, expected - reach * period, 2 * reach + 1, stream.known_carrier)
         if match := looked.nearest(expected, FALSE_ALARMS / progress.attempts):
             if progress.attempt == "near" and not is_known and _wants_more(stream, window, match):
                 progress.attempt = "ahead"
@@ -127,7 +134,13 @@ def _confirmed_blind(stream: Stream, window: Window, expected: float, reach: int
     if stream.plan.adapt != ALWAYS:
         return None
     guess = start_from_decisions(
-        stream.plan, window.samples, expected, window.first, len(window.labels), stream.known_carrier
+        stream.plan,
+        window.samples,
+        expected,
+        window.first,
+        len(window.labels),
+        stream.known_carrier,
+        stream.progress.source,
     )
     lock = _confirmed(guess, window, expected, reach) if guess else None
     return lock._replace(evidence=window.label_count) if lock else None
@@ -144,9 +157,11 @@ def start_at(stream: Stream, window: Window, match: Match) -> Lock | None:
     plan, lock = stream.plan, None
     captured = int((window.samples.stop - match.position) / plan.period) - plan.reach
     ahead = min(min(captured, stream.length or captured) - len(window.labels), MOST_AHEAD)
+    ahead = min(ahead, captured - len(window.labels) - plan.config.widest_skew)
     if ahead < LEAST_AHEAD or not _wants_more(stream, window, match):
         ahead = 0
     if alignment := aligned_to(match, window, plan):
+        alignment = with_skews(plan, window, alignment)
         alignment = with_clock(plan, window, alignment._replace(clock=stream.period / plan.period - 1))
         alignment = with_ramp(plan, window, alignment)
         old = stream.receiver.alignment() if stream.receiver and stream.progress.announced else None
@@ -155,10 +170,10 @@ def start_at(stream: Stream, window: Window, match: Match) -> Lock | None:
         if (
             old
             and not (stream.progress.false_starts or alignment.ramp)
-            and abs(old.carrier - match.carrier_offset) < SAME_CARRIER * match.carrier_spread
+            and abs(old.carrier - match.carrier_offset) < CARRIER_SPREADS * match.carrier_spread
         ):
             alignment = alignment._replace(
-                carrier=old.carrier, carrier_spread=min(match.carrier_spread, SAME_CARRIER * old.carrier_spread)
+                carrier=old.carrier, carrier_spread=min(match.carrier_spread, CARRIER_SPREADS * old.carrier_spread)
             )
         lock = lock_on(plan, stream.receiver, window, alignment, ahead)
     if lock is None:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from unsmear.config import MAX_STREAMS
+
 Count = Annotated[int, Field(ge=0, le=2**53)]
 Dispersion = Annotated[float, Field(ge=-(2**16), le=2**16)]
 Position = Annotated[float, Field(ge=-(2**53), le=2**53)]
@@ -26,6 +28,7 @@ REASONS = {
         "there is no training, and a blind start found no open eye; "
         "check the constellation and samples_per_symbol, or give training"
     ),
+    "twin": "a blind start found a stream that another had already; give training",
     "labels disagree": "lock was lost: the training stopped matching, as after a slip or a change of channel",
     "decisions fail": "lock was lost: the signal faded, changed or gave way to noise",
     "signal gone": "lock was lost: the samples became constant, missing or far too large",
@@ -71,6 +74,8 @@ class Progress:
     attempt: Literal["", "near", "ahead", "far"] = ""  # one that waits for samples
     may_recall: bool = True
     may_coast: bool = False  # the samples alone ended lock, so the signal may come back just as it was
+    source: Annotated[int, Field(ge=0, lt=MAX_STREAMS)] = 0  # of those that a blind start finds, the one to take
+    distinct: bool = False  # whether this lock is known to follow another stream than the others do
     recall_at: Count = 0
     blind_at: Count = 0
     watch_at: Count = 0

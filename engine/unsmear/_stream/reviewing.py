@@ -92,10 +92,10 @@ def _review(stream: Stream, receiver: Receiver) -> Receiver:
         receiver.place(receiver.alignment()._replace(carrier=carrier, ramp=0))
         stream.start_acquiring(receiver.position, "decisions fail", progress.cursor, may_recall=True)
         return receiver
-    level = plan.front_end.level(window.samples.between(alignment.position, receiver.position))
+    levels = plan.front_end.levels(window.samples.between(alignment.position, receiver.position))
     varied = window.is_varied(len(plan.constellation))
-    if level and varied and told >= max(min(progress.evidence, _longest_review(stream)) * ENOUGH, BLOCK // 4):
-        alignment = with_tone(plan, window, alignment._replace(level=level))
+    if levels and varied and told >= max(min(progress.evidence, _longest_review(stream)) * ENOUGH, BLOCK // 4):
+        alignment = with_tone(plan, window, alignment._replace(levels=levels))
         stream.receiver = choose(plan, window, alignment, receiver)
         if plan.adapt == ALWAYS and receiver.predicted_errors > SLIPPERY:
             stream.receiver = anchored(stream.receiver, window, alignment)

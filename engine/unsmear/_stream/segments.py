@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from unsmear._kernels.job import SHARPNESS, SOFT, Outputs
 from unsmear._kernels.posteriors import fill_equalized, fill_llrs, fill_posteriors
 from unsmear._kernels.scratch import scratch
-from unsmear._kernels.sizes import padded
+from unsmear._kernels.sizes import Floats, Labels, padded
 from unsmear._receiver.alphabet import alphabet_of
 from unsmear.constellation import Constellation
 from unsmear.errors import InputError
@@ -21,6 +21,30 @@ class Segment(NamedTuple):
     outputs: Outputs | None = None
     resolved: bool = False
     filtered: bool = True  # whether the soft values are a filter's output
+
+    @classmethod
+    def of(cls, symbols: Labels, values: Floats, resolved: bool, filtered: bool) -> "Segment":
+        """From a copy of unpadded outputs."""
+        rows = np.zeros((len(values), padded(len(symbols))), np.float32)
+        rows[:, : len(symbols)] = values
+        return cls(len(symbols), Outputs(symbols.copy(), rows), resolved, filtered)
+
+    def unpadded(self, start: int = 0) -> Outputs | None:
+        kept = slice(start, self.count)
+        return self.outputs and Outputs(self.outputs.symbols[kept], self.outputs.values[:, kept])
+
+
+def split(segments: list[Segment], count: int) -> tuple[list[Segment], list[Segment]]:
+    """After that many symbols."""
+    for at, segment in enumerate(segments):
+        if not count:
+            return segments[:at], segments[at:]
+        if segment.count > count:
+            outputs = segment.unpadded(count)
+            rest = Segment.of(*outputs, *segment[2:]) if outputs else Segment(segment.count - count)
+            return [*segments[:at], segment._replace(count=count)], [rest, *segments[at + 1 :]]
+        count -= segment.count
+    return segments, []
 
 
 class Segments:
@@ -79,9 +103,21 @@ class Segments:
         fill_equalized(rows, first, constellation.scale, constellation.centre, parts)
 
 
+class Stacked(NamedTuple):
+    """Several streams' outputs, with their axis after time."""
+
+    streams: list[Segments]
+
+    def compute(self, output: str) -> NDArray[Any]:
+        return np.stack([stream.compute(output) for stream in self.streams], axis=1)
+
+
 def llrs(posteriors: ArrayLike, constellation: Constellation) -> NDArray[np.float32]:
     """(n, bits) ln(P(bit=1) / P(bit=0)) for (n, M) posteriors, most significant bit first, within about ±76."""
     posteriors = np.require(posteriors, np.float32, ["C", "W", "A"])
+    if posteriors.ndim == 3:  # with a streams axis
+        flat = llrs(posteriors.reshape(-1, posteriors.shape[2]), constellation)
+        return flat.reshape(*posteriors.shape[:2], flat.shape[1])
     if posteriors.ndim != 2 or posteriors.shape[1] != len(constellation):
         raise InputError(f"posteriors must have shape (n, {len(constellation)}), not {posteriors.shape}")
     out = np.empty((len(posteriors), constellation.bits_per_symbol), np.float32)

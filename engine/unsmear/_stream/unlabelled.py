@@ -8,7 +8,6 @@ from unsmear._acquire import relock
 from unsmear._acquire.changes import changes_in
 from unsmear._acquire.start import Lock, aligned_as, start_from_decisions
 from unsmear._frontend.alignment import Alignment
-from unsmear._frontend.level import level_of
 from unsmear._frontend.samples import Samples
 from unsmear._kernels.job import ALWAYS, NEVER
 from unsmear._kernels.lock import SURE, USELESS_NOISE
@@ -89,8 +88,10 @@ def _waits_for(stream: Stream, ahead: int) -> Samples | None:
 
 def _changes_ahead(stream: Stream, samples: Samples, ahead: int) -> list[int]:
     front_end, position = stream.plan.front_end, stream.progress.position
-    level = front_end.level(samples.between(position, position + ahead * stream.plan.period))
-    return changes_in(front_end.run(samples, Alignment(position, level), ahead), front_end.rate) if level else []
+    if not (levels := front_end.levels(samples.between(position, position + ahead * stream.plan.period))):
+        return []
+    signals = (front_end.run(samples, Alignment(position, levels, lead=c), ahead) for c in range(len(levels)))
+    return next(filter(None, (changes_in(signal, front_end.rate) for signal in signals)), [])
 
 
 def _coasted(stream: Stream, old: Receiver) -> Alignment:
@@ -147,8 +148,10 @@ def _start_blind(stream: Stream, samples: Samples, behind: int, ahead: int) -> N
         return
     position, index = stream.expected(progress.cursor - behind), progress.cursor - progress.first
     if not (progress.had_labels or progress.announced):
-        progress.reason = "eye closed" if level_of(samples.between(position, samples.stop)) else "silence"
-    learner = start_from_decisions(plan, samples, position, index - behind, ahead + behind, stream.known_carrier)
+        progress.reason = "eye closed" if plan.front_end.levels(samples.between(position, samples.stop)) else "silence"
+    learner = start_from_decisions(
+        plan, samples, position, index - behind, ahead + behind, stream.known_carrier, progress.source
+    )
     if learner is None:
         return
     alignment = learner.alignment_at(index, back=ahead)

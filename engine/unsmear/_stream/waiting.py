@@ -4,8 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from unsmear._acquire.carrier import MAX_CARRIER
-from unsmear._acquire.correlation import MARGIN, Correlator, Match
+from unsmear._acquire.carrier import NEAR_CARRIER
+from unsmear._acquire.channels import Search
+from unsmear._acquire.correlation import MARGIN, Match
 from unsmear._acquire.rehearsal import evidence_for
 from unsmear._acquire.start import aligned_to
 from unsmear._receiver.receiver import NO_LIMIT
@@ -30,7 +31,7 @@ def _opening(preamble: bytes, point_count: int) -> int:
 
 def _far_offset(match: Match) -> float:
     """In the samples as they came; 0 if the usual search covers it."""
-    return (-1 if match.mirrored else 1) * match.carrier_offset * (abs(match.carrier_offset) > MAX_CARRIER)
+    return (-1 if match.mirrored else 1) * match.carrier_offset * (abs(match.carrier_offset) > NEAR_CARRIER)
 
 
 def find_preamble(stream: Stream) -> bool:
@@ -38,18 +39,19 @@ def find_preamble(stream: Stream) -> bool:
     progress, plan = stream.progress, stream.plan
     preamble, period = plan.frame.preamble[:MOST_LABELS], plan.period
     opening = _opening(preamble.tobytes(), len(plan.constellation))
-    end = progress.position + (STRETCH + len(preamble) + max(opening, PAYLOAD_TRIAL) + MARGIN + plan.reach) * period
+    beyond = max(opening, PAYLOAD_TRIAL, plan.config.widest_skew) + MARGIN + plan.reach
+    end = progress.position + (STRETCH + len(preamble) + beyond) * period
     if not stream.has_arrived(end) or progress.position >= stream.buffers.received:
         return False
     samples, start = stream.buffers.samples(end), progress.position
     values = plan.values_of(preamble)
-    looked = Correlator(samples, period, values[:opening], start, STRETCH + opening)
+    looked = Search(samples, period, values[:opening], start, STRETCH + opening)
     progress.position += STRETCH * period
-    for match in looked.matches(FALSE_ALARMS, once=True):
+    for match in looked.matches(FALSE_ALARMS):
         if match.position >= progress.position + MARGIN * period / 2:
             break
         if len(preamble) > opening:
-            closer = Correlator(
+            closer = Search(
                 samples,
                 period,
                 values,
@@ -57,7 +59,7 @@ def find_preamble(stream: Stream) -> bool:
                 2 * NEAR + 1,
                 _far_offset(match),
             )
-            if not (whole := next(iter(closer.matches(FALSE_ALARMS, once=True)), None)):
+            if not (whole := next(iter(closer.matches(FALSE_ALARMS)), None)):
                 continue
             match = whole
         window = Window.of(samples, 0, preamble)

@@ -1,5 +1,6 @@
 """What every reader returns, and how one series is picked from it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -18,6 +19,7 @@ MAX_CHOICES_SHOWN = 12
 # A column with one of these names is picked unasked.
 SAMPLE_NAMES = ("samples", "received", "rx")
 TRAINING_NAMES = ("symbols", "training", "sent", "tx")
+POLARISATION = re.compile(r"[XY](?![a-z])")
 
 
 @dataclass
@@ -55,27 +57,57 @@ class Contents:
         choice: str | None = None,
         option: str = "column",
         usual: Sequence[str] = SAMPLE_NAMES,
-        taken: str | None = None,
+        taken: Sequence[str] = (),
     ) -> Series:
         """The series that `choice` names, or two as I and Q if it is "A,B"; or else the only likely one.
 
-        Messages give `option` as the way to choose. `usual` are names that make a series likely, and `taken` is a
-        choice already used for something else.
+        Messages give `option` as the way to choose. `usual` are names that make a series likely, and `taken` are
+        choices already used for something else.
         """
         if choice is not None:
             return self._joined(self._chosen(choice, option))
-        used = self._chosen(taken, "the column") if taken else []
-        free = _paired([series for series in self.series if not series.is_axis and series not in used])
+        free = _paired(self._free(taken))
         likely = [parts for name, parts in free if name in usual] or [parts for _, parts in free]
         if len(likely) == 1:
             return self._joined(likely[0])
         if not likely:
-            held = self._choices() if used else "only times"
+            held = self._choices() if taken else "only times"
             raise InputError(f"{self.path} has no other column of numbers: it holds {held}")
         raise InputError(
             f"{self.path} holds {self._choices()}: pick one with {option} NAME or NUMBER, "
             f"or two as I and Q with {option} A,B"
         )
+
+    def pick_several(
+        self,
+        choices: Sequence[str],
+        count: int,
+        option: str = "column",
+        usual: Sequence[str] = SAMPLE_NAMES,
+        taken: Sequence[str] = (),
+    ) -> list[Series]:
+        """As `pick`, for channels or streams: those chosen, or else the only `count` that belong together."""
+        if choices or count == 1:
+            picked = [self.pick(choice, option, usual, taken) for choice in [*choices] or (None,)]
+        else:
+            free = self._free(taken)
+            paired = _paired(free)
+            groups = (
+                [parts for name, parts in paired if name.startswith(tuple(usual))],
+                [parts for _, parts in paired],
+                [parts for _, parts in paired if POLARISATION.match(parts[0].name)],
+                [[series] for series in free],
+            )
+            if not (group := next((group for group in groups if len(group) == count), None)):
+                raise InputError(f"{self.path} holds {self._choices()}: pick {count}, with {option} for each")
+            picked = [self._joined(parts) for parts in group]
+        if len({series.sample_rate for series in picked}) > 1:
+            raise InputError(f"{' and '.join(series.name for series in picked)} differ in their sample rates")
+        return picked
+
+    def _free(self, taken: Sequence[str]) -> list[Series]:
+        used = [series for choice in taken for series in self._chosen(choice, "the column")]
+        return [series for series in self.series if not series.is_axis and series not in used]
 
     def _chosen(self, choice: str, option: str) -> list[Series]:
         if choice.strip().isdecimal():

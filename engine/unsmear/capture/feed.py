@@ -1,9 +1,10 @@
 """Passes a capture's samples and labels through an equalizer."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from unsmear import Config, Result, Stats
@@ -19,7 +20,8 @@ def chunk_samples(config: Config) -> int:
     >>> chunk_samples(Config(constellation="qam256", samples_per_symbol=2))
     4096
     """
-    return math.ceil(CHUNK_VALUES * min(1, config.samples_per_symbol / len(config.build_constellation())))
+    posteriors = config.streams * len(config.build_constellation()) / config.samples_per_symbol
+    return math.ceil(CHUNK_VALUES / max(config.channels, posteriors))
 
 
 class Feed:
@@ -35,19 +37,20 @@ class Feed:
     (2000, 500)
     """
 
-    def __init__(self, equalizer: Backend, sent: Sent | None, train: float) -> None:
-        self.equalizer, self.config, self.sent, self.train = equalizer, equalizer.config, sent, train
+    def __init__(self, equalizer: Backend, sent: Sent | Sequence[Sent] | None, train: float) -> None:
+        self.equalizer, self.config, self.train = equalizer, equalizer.config, train
+        self._sent = [sent] if isinstance(sent, Sent) else sent  # for each stream
         self.samples = self.labelled = 0
         self.stats: Stats
 
     def process(self, samples: NDArray[Any]) -> Result:
-        """Takes the next (n,) samples, and returns the results that have become ready."""
+        """Takes the next (n,) or (n, channels) samples, and returns the results that have become ready."""
         self.samples += len(samples)
         first, due = self.labelled, int(min(self.train, math.ceil(self.samples / self.config.samples_per_symbol) + 1))
-        if self.sent is None or due <= first:
+        if not self._sent or due <= first:
             return self.equalizer.process(samples)
         self.labelled = due
-        return self.equalizer.process(samples, self.sent.read(first, due), first)
+        return self.equalizer.process(samples, np.stack([each.read(first, due) for each in self._sent], axis=1), first)
 
     def finish(self, outputs: Iterable[str]) -> Result:
         """The last results, with the named outputs. Sets `stats`."""

@@ -1,5 +1,6 @@
 """Decides where in a capture the results begin, and which sent symbol the first is about."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,34 @@ class Start(NamedTuple):
     first_sample: int
     passes_unused: bool  # the sequence repeats in the capture, but `sent` does not loop
     inverted: bool | None  # for a standard pattern, where that can be told
+
+
+def line_up_all(
+    channels: Sequence[Series], streams: Sequence[Sent], config: Config, train: int | None = None
+) -> list[Start | None]:
+    """As `line_up`, for each stream in whichever channel shows it. All get one first sample.
+
+    >>> from unsmear import simulate
+    >>> from unsmear.capture.training import from_series
+    >>> link = simulate.several("qpsk", 2000, taps=[[1, 0.2], [0.2, 1]], delay=300, snr_db=20)
+    >>> sent = [from_series(Series.of("sent", own), "the link", link.constellation) for own in link.symbols.T]
+    >>> channels = [Series.of("samples", own) for own in link.samples.T]
+    >>> [round(start.position) for start in line_up_all(channels, sent, Config(constellation="qpsk"))]
+    [300, 300]
+    """
+    lone = config.model_copy(update={"channels": 1, "streams": 1})
+    starts = [next(filter(None, (line_up(each, sent, lone, train) for each in channels)), None) for sent in streams]
+    if not (lead := min(filter(None, starts), key=lambda start: start.position, default=None)):
+        return starts
+    earliest = max(lead.first_sample - round(config.widest_skew * config.samples_per_symbol), 0)
+
+    def beside(start: Start) -> Start:
+        """The equalizer bridges a small delay itself, and result k then stays about sent symbol k."""
+        late = round((start.position - lead.position) / config.samples_per_symbol)
+        sent = start.sent.shifted(-late) if late > config.search_range // 2 else start.sent
+        return start._replace(sent=sent, first_sample=earliest if train != 0 else lead.first_sample)
+
+    return [start and beside(start) for start in starts]
 
 
 def line_up(capture: Series, sent: Sent, config: Config, train: int | None = None) -> Start | None:

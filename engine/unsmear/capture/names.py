@@ -95,7 +95,8 @@ def time_unit(name: str, unit: str = "") -> str | None:
         scaled = len(every) > 1 and re.match(r"[x×*]?\d", every[-2])
         return " ".join(every[-2:] if scaled else every[-1:])
     if not TIME_WORDS & {*every}:
-        return next((word for word in every if word.startswith("freq")), None)
+        stated = re.search(r",\s+(\S+)$", folded(name))  # in whatever language
+        return next((word for word in every if word.startswith("freq")), stated and stated[1])
     after = takewhile(lambda word: word not in TIME_WORDS, reversed(every))
     return next((word for word in after if not FILLER.fullmatch(word)), None)
 

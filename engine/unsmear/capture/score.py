@@ -15,6 +15,8 @@ SKEW = 16  # bits of evidence that the symbols are not equally likely
 RUN = 64  # symbols; a run this long does not recur by chance
 RUNS_REMEMBERED = 2**20
 SYMBOLS_TO_ALIGN = 256
+COUNTS = ("scored_unlocked", "scored_repeats", "errors", "errors_predicted", "bit_errors")
+RATES = ("ser", "ber", "information_rate")
 SHIFTS = 32  # symbols either way by which a blind start may be off
 
 
@@ -27,6 +29,25 @@ def rotations(constellation: Constellation) -> list[NDArray[np.uint16]]:
     turns = np.exp(2j * np.pi * np.arange(constellation.symmetry) / constellation.symmetry)
     centre, scale = constellation.centre, constellation.scale
     return [constellation.nearest(centre + scale * constellation.unit * turn) for turn in turns]
+
+
+def pooled(streams: list[dict[str, Any]]) -> dict[str, Any]:
+    """From each stream's figures, those of all their symbols. Several keep their own under `streams`.
+
+    >>> pooled([{"scored": 10, "errors": 1, "ser": 0.1}, {"scored": 30, "errors": 0, "ser": 0.0}])["ser"]
+    0.025
+    """
+    if len(streams) < 2:
+        return streams[0] if streams else {"scored": 0}
+    scored = [each for each in streams if each["scored"]]
+    figures: dict[str, Any] = {"scored": sum(each["scored"] for each in scored)}
+    for name in (name for name in COUNTS + RATES if scored and name in scored[0]):
+        shares = [each["scored"] / figures["scored"] if name in RATES else 1 for each in scored]
+        is_known = scored[0][name] is not None
+        figures[name] = (
+            sum(each[name] * share for each, share in zip(scored, shares, strict=True)) if is_known else None
+        )
+    return figures | {"streams": streams}
 
 
 class Score:

@@ -96,6 +96,20 @@ def as_i_and_q(name: str, i: Series, q: Series) -> Series:
     return replace(i, name=name, fetch=fetch)
 
 
+def side_by_side(channels: Sequence[Series]) -> Series:
+    """One series of (n, channels) values, as long as the shortest. A lone channel stays as it is.
+
+    >>> side_by_side([Series.of("X", np.zeros(3)), Series.of("Y", np.ones(2))]).read(0, 9).tolist()
+    [[0.0, 1.0], [0.0, 1.0]]
+    """
+
+    def fetch(start: int, stop: int) -> NDArray[Any]:
+        return np.stack([channel.fetch(start, stop) for channel in channels], axis=1)
+
+    name, length = ", ".join(each.name for each in channels), min(each.length for each in channels)
+    return replace(channels[0], name=name, length=length, fetch=fetch) if len(channels) > 1 else channels[0]
+
+
 class Stretch(NamedTuple):
     """Values that were recorded without a break."""
 

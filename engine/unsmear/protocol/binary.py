@@ -15,10 +15,10 @@ SAMPLES, FLUSH, DECISIONS, CHECK = 1, 2, 3, 4
 _TYPES = {"samples": SAMPLES, "flush": FLUSH, "check": CHECK}
 DEFAULT_START = -1
 
-# version, type, outputs, sample count, label count, sample format, seq, ack, training start
-REQUEST_HEADER = struct.Struct("<BBBxII4x8sQQq")
-# version, type, outputs, values in `equalized`, symbols, points, bits, bursts, seq, durable, start, position
-ANSWER_HEADER = struct.Struct("<BBBBIHHIQQQQ")
+# version, type, outputs, sample count, label count, channels, streams, sample format, seq, ack, training start
+REQUEST_HEADER = struct.Struct("<BBBxIIBB2x8sQQq")
+# version, type, outputs, values in `equalized`, symbols, points, bits, streams, bursts, seq, durable, start, position
+ANSWER_HEADER = struct.Struct("<BBBBIHBBIQQQQ")
 BURST = struct.Struct("<Qddd")
 
 LABEL = np.dtype("<u2")
@@ -80,16 +80,18 @@ def encode_request(request: Request) -> bytes:
         _mask(request.outputs),
         len(samples),
         len(labels),
+        *(array.shape[1] if array.ndim > 1 else 0 for array in (samples, labels)),
         _FORMAT_NAMES[dtype],
         request.seq,
         request.ack,
         DEFAULT_START if request.training_start is None else request.training_start,
     )
-    return b"".join((header, samples.data, bytes(samples.nbytes % 2), labels.data))
+    return b"".join((header, samples.ravel().data, bytes(samples.nbytes % 2), labels.ravel().data))
 
 
 def decode_request(frame: bytes) -> Request:
-    kind, mask, sample_count, label_count, format_name, seq, ack, training_start = _header(REQUEST_HEADER, frame)
+    kind, mask, *counts, channels, streams, format_name, seq, ack, training_start = _header(REQUEST_HEADER, frame)
+    sample_count, label_count = counts[0] * (channels or 1), counts[1] * (streams or 1)
     if max(seq, ack, training_start) > MAX_COUNTER or training_start < DEFAULT_START:
         raise FrameError(f"seq {seq}, ack {ack} and training_start {training_start} must be from 0 to {MAX_COUNTER}")
     if kind == FLUSH:
@@ -109,13 +111,17 @@ def decode_request(frame: bytes) -> Request:
     samples = np.frombuffer(frame, dtype, sample_count, REQUEST_HEADER.size)
     return Request(
         "samples" if kind == SAMPLES else "check",
-        _join_pairs(samples) if dtype.shape else samples,
-        np.frombuffer(frame, LABEL, label_count, labels_at) if label_count else None,
+        _in_rows(_join_pairs(samples) if dtype.shape else samples, channels),
+        _in_rows(np.frombuffer(frame, LABEL, label_count, labels_at), streams) if label_count else None,
         None if training_start == DEFAULT_START else training_start,
         _outputs(mask),
         seq,
         ack,
     )
+
+
+def _in_rows(values: NDArray[Any], columns: int) -> NDArray[Any]:
+    return values.reshape(-1, columns) if columns > 1 else values
 
 
 def _join_pairs(pairs: NDArray[Any]) -> NDArray[Any]:
@@ -125,30 +131,34 @@ def _join_pairs(pairs: NDArray[Any]) -> NDArray[Any]:
 
 
 @lru_cache(maxsize=256)
-def _rows(mask: int, parts: int, points: int, bits: int) -> dict[str, np.dtype[Any]]:
+def _rows(mask: int, parts: int, points: int, bits: int, streams: int) -> dict[str, np.dtype[Any]]:
     """One symbol's worth of each output in a frame, in the frame's order."""
-    return {output: TABLE[output].row(Widths(points, bits, parts)) for output in _outputs(mask)}
+    return {output: TABLE[output].row(Widths(points, bits, parts, streams)) for output in _outputs(mask)}
 
 
 def encode_decisions(answer: Decisions) -> bytes:
     arrays = answer.outputs
     mask = _mask(tuple(arrays))
     parts = arrays["equalized"].itemsize // 4 if "equalized" in arrays else 0
-    points = arrays["posteriors"].shape[1] if "posteriors" in arrays else 0
-    bits = arrays["llrs"].shape[1] if "llrs" in arrays else 0
-    shape = (mask, parts, answer.size, points, bits, len(answer.bursts))
+    points = arrays["posteriors"].shape[-1] if "posteriors" in arrays else 0
+    bits = arrays["llrs"].shape[-1] if "llrs" in arrays else 0
+    streams = max([array.shape[1] for name, array in arrays.items() if TABLE[name].has_streams(array)], default=0)
+    shape = (mask, parts, answer.size, points, bits, streams, len(answer.bursts))
     header = ANSWER_HEADER.pack(VERSION, DECISIONS, *shape, answer.seq, answer.durable, answer.start, answer.position)
     pieces: list[Any] = [header, *[BURST.pack(*burst) for burst in answer.bursts]]
-    pieces += [np.ascontiguousarray(arrays[name], row.base) for name, row in _rows(mask, parts, points, bits).items()]
+    pieces += [
+        np.ascontiguousarray(arrays[name], row.base) for name, row in _rows(mask, parts, points, bits, streams).items()
+    ]
     return b"".join(pieces)
 
 
 def decode_decisions(frame: bytes) -> Decisions:
     """The arrays are views of the frame."""
-    kind, mask, parts, size, points, bits, burst_count, seq, durable, start, position = _header(ANSWER_HEADER, frame)
+    kind, mask, parts, size, points, bits, streams, burst_count, *numbers = _header(ANSWER_HEADER, frame)
+    seq, durable, start, position = numbers
     if kind != DECISIONS:
         raise FrameError(f"a binary answer has type {DECISIONS}, not {kind}")
-    rows = _rows(mask, parts, points, bits)
+    rows = _rows(mask, parts, points, bits, streams)
     offset = ANSWER_HEADER.size + burst_count * BURST.size
     _check_length(frame, offset + size * sum([row.itemsize for row in rows.values()]))
     bursts = [Burst(*fields) for fields in BURST.iter_unpack(frame[ANSWER_HEADER.size : offset])]

@@ -3,6 +3,7 @@
 import math
 import operator
 import struct
+from collections.abc import Callable
 from functools import reduce
 from typing import Annotated, Any, Literal
 
@@ -36,7 +37,8 @@ class _Fields(BaseModel):
 DEFAULT_OUTPUTS = ("symbols", "posteriors", "locked")
 
 
-def decode_request(text: str) -> Request:
+def decode_request(text: str, channels: int = 1, streams: int = 1) -> Request:
+    """For a session of these sizes: two real channels would look like one complex one."""
     try:
         document = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -51,13 +53,23 @@ def decode_request(text: str) -> Request:
         raise FrameError(f"a {fields.type} request carries no samples and no training")
     return Request(
         fields.type,
-        NO_SAMPLES if fields.samples is None else _samples(fields.samples),
-        None if fields.training is None else _labels(fields.training),
+        NO_SAMPLES if fields.samples is None else _rows(_samples, fields.samples, "samples", channels),
+        None if fields.training is None else _rows(_labels, fields.training, "training", streams),
         fields.training_start,
         DEFAULT_OUTPUTS if fields.outputs is None else tuple(fields.outputs),
         fields.seq,
         max(fields.seq - 1, 0) if fields.ack is None else fields.ack,
     )
+
+
+def _rows(read: Callable[[Any], NDArray[Any]], values: Any, name: str, columns: int) -> NDArray[Any]:
+    if columns == 1 or not isinstance(values, list):
+        return read(values)
+    rows = [[None] * columns if row is None else row for row in values]
+    for at, row in enumerate(rows):
+        if not isinstance(row, list) or len(row) != columns:
+            raise InputError(f"{name} must have shape (n, {columns}), but row {at} is not a list of {columns} values")
+    return read(reduce(operator.iadd, rows, [])).reshape(-1, columns)
 
 
 def _samples(values: Any) -> NDArray[Any]:
@@ -116,4 +128,4 @@ def encode_decisions(answer: Decisions) -> str:
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
     """Contiguous, with complex values as [re, im] pairs."""
     array = np.ascontiguousarray(array)
-    return array.view(array.real.dtype).reshape(-1, 2) if array.dtype.kind == "c" else array
+    return array.view(array.real.dtype).reshape(*array.shape, 2) if array.dtype.kind == "c" else array

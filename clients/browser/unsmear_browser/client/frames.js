@@ -54,21 +54,27 @@ export function setNumbers(frame, seq, ack) {
   header.setBigUint64(32, BigInt(ack), true);
 }
 
-/** A call's arguments as typed arrays, which may be the caller's own. A sample is `parts` of the `values`. */
-export function chunkOf(samples, training, trainingStart) {
+/** A call's arguments as typed arrays, which may be the caller's own. A row of samples is `width` of the `values`. */
+export function chunkOf(samples, training, trainingStart, { channels = 1, streams = 1 } = {}) {
   const parts = samples?.iq ? 2 : 1;
   const [values, labels] = [sampleValues(samples?.iq ?? samples), labelValues(training ?? [])];
   if (values.length % parts) throw badInput(`iq holds pairs, so its length cannot be ${values.length}`);
+  if (values.length % (parts * channels)) {
+    throw badInput(`samples must be rows of ${channels} channels, one after another, and ${values.length / parts} are not`);
+  }
+  if (labels.length % streams) {
+    throw badInput(`training must be rows of ${streams} streams, one after another, and ${labels.length} labels are not`);
+  }
   if (trainingStart != null && !(Number.isSafeInteger(trainingStart) && trainingStart >= 0)) {
     throw badInput(`trainingStart must be a symbol index, not ${trainingStart}`);
   }
-  return { parts, values, labels, trainingStart };
+  return { parts, channels, streams, width: parts * channels, values, labels, trainingStart };
 }
 
-export function encodeRequest({ type = "samples", samples, training, trainingStart, outputs, seq = 0, ack = 0 }) {
+export function encodeRequest({ type = "samples", samples, training, trainingStart, outputs, seq = 0, ack = 0, ...sizes }) {
   const frame = encodeChunk(
     type,
-    chunkOf(type === "flush" ? new Float32Array() : samples, training, trainingStart),
+    chunkOf(type === "flush" ? new Float32Array() : samples, training, trainingStart, sizes),
     outputs,
   );
   setNumbers(frame, seq, ack);
@@ -76,7 +82,7 @@ export function encodeRequest({ type = "samples", samples, training, trainingSta
 }
 
 // Typed arrays have the platform's byte order, which is little-endian wherever browsers run.
-export function encodeChunk(type, { parts, values, labels, trainingStart }, outputs) {
+export function encodeChunk(type, { parts, channels, streams, width, values, labels, trainingStart }, outputs) {
   const labelsAt = HEADER_BYTES + values.byteLength + (values.byteLength % 2);
   const size = labelsAt + labels.byteLength;
   if (size > MAX_FRAME_BYTES) {
@@ -85,8 +91,9 @@ export function encodeChunk(type, { parts, values, labels, trainingStart }, outp
   const bytes = new Uint8Array(size);
   const header = new DataView(bytes.buffer);
   bytes.set([VERSION, REQUESTS[type], outputsMask(outputs)]);
-  header.setUint32(4, values.length / parts, true);
-  header.setUint32(8, labels.length, true);
+  header.setUint32(4, values.length / width, true);
+  header.setUint32(8, labels.length / streams, true);
+  bytes.set([channels > 1 ? channels : 0, streams > 1 ? streams : 0], 12);
   bytes.set(new TextEncoder().encode((parts === 2 ? "c" : "r") + FORMATS[values[Symbol.toStringTag]]), 16);
   header.setBigInt64(40, BigInt(trainingStart ?? -1), true);
   bytes.set(bytesOf(values), HEADER_BYTES);
@@ -102,13 +109,14 @@ export function decodeDecisions(frame) {
   const u64 = (at) => Number(view.getBigUint64(at, true));
   const f64 = (at) => view.getFloat64(at, true);
   const [count, burstCount] = [view.getUint32(4, true), view.getUint32(12, true)];
+  const streams = view.getUint8(11) || 1;
   const arrays = [
-    ["posteriors", Float32Array, view.getUint16(8, true)],
-    ["llrs", Float32Array, view.getUint16(10, true)],
-    ["equalized", Float32Array, view.getUint8(3)],
-    ["symbols", Uint16Array, 1],
-    ["locked", Uint8Array, 1],
-    ["resolved", Uint8Array, 1],
+    ["posteriors", Float32Array, streams * view.getUint16(8, true)],
+    ["llrs", Float32Array, streams * view.getUint8(10)],
+    ["equalized", Float32Array, streams * view.getUint8(3)],
+    ["symbols", Uint16Array, streams],
+    ["locked", Uint8Array, streams],
+    ["resolved", Uint8Array, streams],
   ].filter(([name]) => view.getUint8(2) & (1 << OUTPUTS.indexOf(name)));
   let offset = HEADER_BYTES + burstCount * BURST_BYTES;
   const size = arrays.reduce((sum, [, Type, columns]) => sum + count * columns * Type.BYTES_PER_ELEMENT, offset);

@@ -6,7 +6,8 @@ import { chunkOf, UNKNOWN } from "./frames.js";
 const PIECE_BYTES = 2 ** 20; // of a request and its answer: small enough that the pieces of one call overlap
 const MAX_PIECE_LABELS = 2 ** 20;
 const MAX_LABEL_LEAD = 2 ** 22; // symbols by which the server lets labels lead their samples
-const NOTHING = chunkOf([]);
+
+const rows = (array, width, start, stop) => array.subarray(start * width, stop * width);
 
 function pointCount(constellation) {
   if (typeof constellation !== "string") return constellation.length;
@@ -14,9 +15,9 @@ function pointCount(constellation) {
 }
 
 /** The first sample that a burst of real ones would refuse, or -1. */
-function firstComplex({ parts, values }) {
+function firstComplex({ parts, width, values }) {
   for (let at = 0; parts === 2 && at < values.length; at += 2) {
-    if (values[at + 1] !== 0 && Number.isFinite(values[at]) && Number.isFinite(values[at + 1])) return at / 2;
+    if (values[at + 1] !== 0 && Number.isFinite(values[at]) && Number.isFinite(values[at + 1])) return Math.floor(at / width);
   }
   return -1;
 }
@@ -24,13 +25,15 @@ function firstComplex({ parts, values }) {
 export class Cutter {
   #points;
   #rate;
+  #sizes;
   #answerBytes; // for each sample, at most
 
-  constructor({ constellation, samples_per_symbol }, outputs) {
+  constructor({ constellation, samples_per_symbol, channels = 1, streams = 1 }, outputs) {
     const points = (this.#points = pointCount(constellation));
     const sizes = { posteriors: 4 * points, llrs: 4 * Math.log2(points), equalized: 8 };
     this.#rate = samples_per_symbol;
-    this.#answerBytes = outputs.reduce((sum, output) => sum + (sizes[output] ?? 2), 0) / this.#rate;
+    this.#sizes = { channels, streams };
+    this.#answerBytes = (streams * outputs.reduce((sum, output) => sum + (sizes[output] ?? 2), 0)) / this.#rate;
   }
 
   chunk(samples, training, trainingStart) {
@@ -40,7 +43,7 @@ export class Cutter {
     if (training == null && trainingStart != null) {
       throw badInput(`trainingStart is ${trainingStart}, but there is no training`);
     }
-    const chunk = chunkOf(samples, training, trainingStart);
+    const chunk = chunkOf(samples, training, trainingStart, this.#sizes);
     const at = chunk.labels.findIndex((label) => label >= this.#points && label !== UNKNOWN);
     if (at >= 0) {
       throw badInput(`training index ${chunk.labels[at]} at position ${at} is out of range for ${this.#points} points`);
@@ -56,43 +59,49 @@ export class Cutter {
 
   /** The parts of a chunk that the server could refuse. `position` is the stream's now. */
   *checks(chunk, position) {
-    const { parts, values, labels } = chunk;
+    const { width, streams, values, labels } = chunk;
     const [complex, first] = [firstComplex(chunk), chunk.trainingStart ?? position];
-    if (complex >= 0) yield { ...NOTHING, parts, values: values.subarray(2 * complex, 2 * complex + 2) };
-    const last = labels.findLastIndex((label) => label !== UNKNOWN);
-    if (last >= 0 && first + last >= position + Math.floor(values.length / parts / this.#rate) + MAX_LABEL_LEAD) {
+    const nothing = { ...chunk, values: values.subarray(0, 0), labels: labels.subarray(0, 0), trainingStart: null };
+    if (complex >= 0) yield { ...nothing, values: rows(values, width, complex, complex + 1) };
+    const last = Math.floor(labels.findLastIndex((label) => label !== UNKNOWN) / streams);
+    if (last >= 0 && first + last >= position + Math.floor(values.length / width / this.#rate) + MAX_LABEL_LEAD) {
       throw badInput(
         `the label for symbol ${first + last} is more than ${MAX_LABEL_LEAD} symbols ahead of the samples`,
       );
     }
     // Later labels can meet no queued one, and a check would refuse them for lack of their samples.
-    const near = labels.subarray(0, Math.max(position + MAX_LABEL_LEAD - first, 0));
-    for (let at = 0; at < near.length; at += MAX_PIECE_LABELS) {
-      yield { ...NOTHING, labels: near.subarray(at, at + MAX_PIECE_LABELS), trainingStart: first + at };
+    const near = rows(labels, streams, 0, Math.max(position + MAX_LABEL_LEAD - first, 0));
+    for (let at = 0, most = this.#pieceLabels; at < near.length / streams; at += most) {
+      yield { ...nothing, labels: rows(near, streams, at, at + most), trainingStart: first + at };
     }
   }
 
   /** Each piece has the labels of its own symbols, and the last has the rest. `position` matters only after a check. */
   *cut(chunk, position) {
     if (this.#fits(chunk)) return yield chunk;
-    const { parts, values, labels } = chunk;
-    const [count, step, first] = [values.length / parts, this.#pieceSamples(chunk), chunk.trainingStart ?? position];
-    for (let begin = 0, sent = 0; begin < count || sent < labels.length; begin += step) {
+    const { width, streams, values, labels } = chunk;
+    const [count, labelled] = [values.length / width, labels.length / streams];
+    const [step, first] = [this.#pieceSamples(chunk), chunk.trainingStart ?? position];
+    for (let begin = 0, sent = 0; begin < count || sent < labelled; begin += step) {
       const end = begin + step;
       // One to spare, since the piece may begin in the middle of a symbol.
-      const due = end >= count ? labels.length : position + Math.ceil(end / this.#rate) + 1 - first;
-      const own = labels.subarray(sent, Math.min(Math.max(due, sent), sent + MAX_PIECE_LABELS));
+      const due = end >= count ? labelled : position + Math.ceil(end / this.#rate) + 1 - first;
+      const own = rows(labels, streams, sent, Math.min(Math.max(due, sent), sent + this.#pieceLabels));
       const trainingStart = own.length ? first + sent : null;
-      yield { parts, values: values.subarray(begin * parts, end * parts), labels: own, trainingStart };
-      sent += own.length;
+      yield { ...chunk, values: rows(values, width, begin, end), labels: own, trainingStart };
+      sent += own.length / streams;
     }
   }
 
-  #fits(chunk) {
-    return chunk.labels.length <= MAX_PIECE_LABELS && chunk.values.length <= chunk.parts * this.#pieceSamples(chunk);
+  get #pieceLabels() {
+    return Math.floor(MAX_PIECE_LABELS / this.#sizes.streams);
   }
 
-  #pieceSamples({ parts, values }) {
-    return Math.floor(PIECE_BYTES / (parts * values.BYTES_PER_ELEMENT + this.#answerBytes));
+  #fits(chunk) {
+    return chunk.labels.length <= MAX_PIECE_LABELS && chunk.values.length <= chunk.width * this.#pieceSamples(chunk);
+  }
+
+  #pieceSamples({ width, values }) {
+    return Math.floor(PIECE_BYTES / (width * values.BYTES_PER_ELEMENT + this.#answerBytes));
   }
 }

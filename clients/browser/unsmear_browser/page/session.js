@@ -1,7 +1,7 @@
 // One session, live.
 
 import { ask } from "./dialog.js";
-import { heading, html, isolated, labelParts } from "./dom.js";
+import { field, heading, html, isolated, labelParts, select } from "./dom.js";
 import * as format from "./format.js";
 import { howToStream } from "./hint.js";
 import { History } from "./history.js";
@@ -48,9 +48,18 @@ function describe({ config, labels }) {
   return [format.constellationName(config), ...[rate, ...notes].flatMap((note) => [" · ", note])];
 }
 
+/** A choice among the streams and one among the channels, where there are several. */
+function partChoices(config, choose) {
+  return Object.entries({ Stream: config.streams, Channel: config.channels }).flatMap(([label, count]) => {
+    const choice = select(label.toLowerCase(), [...Array(count).keys()].map(String), "0");
+    choice.addEventListener("change", () => choose(choice.name, choice.selectedIndex));
+    return count > 1 ? [field(label, choice)] : [];
+  });
+}
+
 /** Behind a balancer each call may reach another replica, and only one has the stream: look for it before giving up. */
-async function fetchView(id, last, signal) {
-  const fetchOne = (stored) => fetchJson(`sessions/${id}`, signal, { seen: last?.stats.symbols, stored });
+async function fetchView(id, part, last, signal) {
+  const fetchOne = (stored) => fetchJson(`sessions/${id}`, signal, { ...part, seen: last?.stats.symbols, stored });
   for (let tries = last?.connected ? REPLICA_TRIES : 0; tries > 0; tries--) {
     const view = await fetchOne(false);
     if (view) return view;
@@ -63,8 +72,11 @@ export function showSession(signal, id) {
   const title = heading("Session");
   const [about, buttons] = [html("p", { class: "muted" }), html("div", { class: "buttons" })];
   const hint = html("div", { class: "card", hidden: true });
-  const body = html("div", { class: "stack", hidden: true }, summary.element, hint, charts.elements);
+  const parts = html("div", { class: "buttons", hidden: true });
+  const body = html("div", { class: "stack", hidden: true }, parts, summary.element, hint, charts.elements);
   let [session, last, history] = [null, null, new History()];
+  let part = { stream: 0, channel: 0 };
+  let shown = part;
 
   async function introduce(deadline) {
     session = await server().get(id, { signal: deadline });
@@ -72,6 +84,8 @@ export function showSession(signal, id) {
     document.title = `${title.textContent} · unsmear`;
     about.append(...describe(session));
     buttons.append(...actions(session, actionProblem));
+    parts.append(...partChoices(session.config, (name, number) => (part = { ...part, [name]: number })));
+    parts.hidden = !parts.children.length;
     hint.append(...howToStream(session));
   }
 
@@ -94,7 +108,9 @@ export function showSession(signal, id) {
   async function refresh(deadline) {
     try {
       if (!session) await introduce(deadline);
-      const view = await fetchView(id, last, deadline);
+      const asked = part;
+      const view = await fetchView(id, asked, asked === shown ? last : null, deadline);
+      if (asked !== shown) [shown, last, history] = [asked, null, new History()];
       if (view.taken_at !== last?.taken_at) add((last = view));
       showState(true);
       return REFRESH_MS;

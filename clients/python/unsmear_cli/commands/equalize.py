@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from unsmear import Burst, Result, prbs
 from unsmear.capture import progress
 from unsmear.capture.feed import Feed
-from unsmear.capture.score import Score
+from unsmear.capture.score import Score, pooled
 from unsmear.capture.series import Series
 from unsmear.capture.training import FORMS
 from unsmear.protocol.outputs import row_types
@@ -55,8 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--training-column",
         "--training-variable",
+        action="append",
+        default=[],
         metavar="NAME",
-        help="their column in that file or, without --training, in the capture",
+        help="their column in that file or, without --training, in the capture; once for each stream",
     )
     group.add_argument("--training-format", metavar="FORMAT", help="as --format, for the training file")
     group.add_argument("--training-as", choices=FORMS, help="what its values are, if more than one reading fits")
@@ -94,15 +96,18 @@ def run(args: argparse.Namespace) -> int:
     output = None if to_stdout else args.output
     plot_path = (output or Path("unsmear")).with_suffix(".png") if args.plot is True else args.plot
     task = prepare(args)
-    destinations = {"--output": output, "--plot": plot_path, "--save-model": args.save_model}
+    streams, plot_paths = range(task.config.streams), _plot_paths(plot_path, task.config.streams)
+    destinations = {"--output": output, **plot_paths, "--save-model": args.save_model}
     check_destinations(destinations, task.inputs)
     constellation = task.config.build_constellation()
     every = [name for name in OUTPUTS if name != "llrs" or constellation.has_bits]
-    rows = row_types(["llrs"] if form == "llrs" else args.outputs or (every if form else []), constellation)
+    rows = row_types(
+        ["llrs"] if form == "llrs" else args.outputs or (every if form else []), constellation, len(streams)
+    )
     if form == "mat" and isinstance(task.capture, Series):
         writers.check_fits_mat(task.capture.length / task.config.samples_per_symbol, rows)
-    plot = _plot(plot_path, task)
-    used = ["locked", "symbols", "posteriors", "equalized"][: 4 if plot else 3 if args.train is not None else 1]
+    plots = [_plot(path, task) for path in plot_paths.values()]
+    used = ["locked", "symbols", "posteriors", "equalized"][: 4 if plots else 3 if args.train is not None else 1]
     needed = list(dict.fromkeys([*rows, *used]))
 
     with ExitStack() as stack:
@@ -111,32 +116,31 @@ def run(args: argparse.Namespace) -> int:
         stack.enter_context(compile_notice())
         equalizer = stack.enter_context(open_backend(task.config, task.model, args.server, needed))
         samples = task.samples(stack)
-        feed = Feed(equalizer, task.sent, task.train)
-        score = (
-            Score(task.sent, int(task.train), constellation, task.config.frame)
-            if task.sent and args.train is not None
-            else None
-        )
+        feed = Feed(equalizer, task.streams, task.train)
+        scored = task.streams if args.train is not None else []
+        scores = [Score(sent, int(task.train), constellation, task.config.frame) for sent in scored]
         tally = Tally()
-        for result in _results(task, feed, samples, plot, needed):
+        for result in _results(task, feed, samples, plots, needed):
             writer.add(result)
             tally.add(result)
-            if score:
-                score.add(result)
-            if plot:
-                sent = task.sent.read(result.start, result.start + len(result)) if task.sent else None
-                plot.add(result, score.expected(result) if score else sent)
+            for number in streams:
+                own = result.stream(number)
+                if scores:
+                    scores[number].add(own)
+                if plots:
+                    sent = task.streams[number].read(own.start, own.start + len(own)) if task.streams else None
+                    plots[number].add(own, scores[number].expected(own) if scores else sent)
         if args.save_model and not tally.locked:
             task.notes.append("Nothing was learned, so no model was saved.")
             destinations["--save-model"] = None
-        report = _report(task, feed, tally, score)
+        report = _report(task, feed, tally, scores)
         report["files"] = [str(path) for path in destinations.values() if path]
         writer.finish(_extras(task, tally, report))
         model = equalizer.snapshot() if destinations["--save-model"] else None
     if model:
         with whole_file(args.save_model) as file:
             file.write(model)
-    if plot:
+    for plot in plots:
         plot.save(args.capture.name, report["trained"])
 
     screen = sys.stderr if to_stdout else sys.stdout
@@ -151,9 +155,14 @@ def run(args: argparse.Namespace) -> int:
     return 0 if tally.locked else NO_LOCK
 
 
-def _plot(path: Path | None, task: Task) -> "Plot | None":
-    if path is None:
-        return None
+def _plot_paths(path: Path | None, streams: int) -> dict[str, Path]:
+    """By the option to blame for each."""
+    if path and streams > 1:
+        return {f"--plot, for stream {n},": path.with_stem(f"{path.stem}-{n}") for n in range(streams)}
+    return {"--plot": path} if path else {}
+
+
+def _plot(path: Path, task: Task) -> "Plot":
     from unsmear_cli.plot import Plot
 
     return Plot(path, task.config)
@@ -166,30 +175,30 @@ class Tally:
 
     def add(self, result: Result) -> None:
         self.symbols += len(result)
-        self.locked += int(np.count_nonzero(result.locked))
+        self.locked += int(np.count_nonzero(result.locked.any(axis=1) if result.locked.ndim > 1 else result.locked))
         self.bursts += result.bursts
 
 
 def _results(
-    task: Task, feed: Feed, samples: Iterator[NDArray[Any]], plot: "Plot | None", needed: list[str]
+    task: Task, feed: Feed, samples: Iterator[NDArray[Any]], plots: list["Plot"], needed: list[str]
 ) -> Iterator[Result]:
     total = task.capture.length - task.first_sample if isinstance(task.capture, Series) else None
     with progress.bar("Equalizing", total, "samples") as bar:
         for piece in samples:
-            if plot:
-                plot.add_samples(piece)
+            for number, plot in enumerate(plots):
+                plot.add_samples(piece[:, number] if piece.ndim > 1 else piece)
             yield feed.process(piece)
             bar.update(len(piece))
     yield feed.finish(needed)
 
 
-def _report(task: Task, feed: Feed, tally: Tally, score: Score | None) -> dict[str, Any]:
-    figures = score.figures() if score else {"scored": 0}
+def _report(task: Task, feed: Feed, tally: Tally, scores: list[Score]) -> dict[str, Any]:
+    figures = pooled([score.figures() for score in scores])
     position = task.position
     if position is None and tally.bursts and (task.sent or task.is_framed):
         position = task.first_sample + tally.bursts[0].position
     notes = task.notes
-    if score and not figures["scored"]:
+    if scores and not figures["scored"]:
         notes.append(f"Nothing was scored: --train {task.args.train} covers all the sent symbols that were captured.")
     if figures["scored"] and figures["errors"] > 3 * figures["errors_predicted"] + SURPRISING_SER * figures["scored"]:
         notes.append(
@@ -215,7 +224,7 @@ def _report(task: Task, feed: Feed, tally: Tally, score: Score | None) -> dict[s
         "column": task.capture.name,
         "samples": task.first_sample + feed.samples,
         "samples_per_symbol": task.config.samples_per_symbol,
-        "training": task.sent and task.sent.description + ", inverted" * bool(task.inverted),
+        "training": "; ".join(sent.description for sent in task.streams) + ", inverted" * bool(task.inverted) or None,
         "inverted": task.inverted,
         "position": position,
         "training_offset": task.sent.offset if task.sent and not task.sent.pattern else None,

@@ -27,12 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     contents = readers.read(args.file, args.format, "--format")
     try:
-        picked, doubt = contents.pick(args.column, "--column"), None
+        picked, doubt = contents.pick(next(iter(args.column), None), "--column"), None
     except InputError as error:
         if args.column:
             raise
         picked, doubt = None, str(error)
-    shown = [picked] if picked and args.column else contents.series
+    shown = [contents.pick(column, "--column") for column in args.column] or contents.series
     numbers = dict(zip(contents.series, contents.numbers, strict=True))
     columns = [{"number": numbers.get(series), **describe(series)} for series in shown]
     signals = [picked] if picked else [series for series in contents.series if not series.is_axis]

@@ -21,6 +21,7 @@ LINKS = {
     "a blind start would forget the rotation after one": 903,
     "a file of zeros shows no clock": 40981,
     "wrong decisions hide impulses": 40928,
+    "a few labels leave the carrier offset open": 50423,
 }
 
 

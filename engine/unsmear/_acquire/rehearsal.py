@@ -24,6 +24,7 @@ MOST_NOISE = 0.7
 PHASES = 8  # at which a symbol's likelihood is taken, within one turn of the constellation's symmetry
 OVERSAMPLING = 8
 OTHER_BURST = 10.0  # nats: symbols whose carrier suits the labels so badly are not theirs
+OFFSET_STEPS = (0, -1, 1, -2, 2, -3, 3)
 CLEAR_LINE, LEAST_TURNS = 14.0, 2.0  # over the mean; and over the window
 
 
@@ -100,6 +101,25 @@ def with_surer_carrier(
         noise, receiver = min(scouts, key=lambda scout: scout[0] * math.exp(scout[1].layout.size / window.label_count))
         found = _surest_carrier(receiver, noise, window, ahead)
     return alignment._replace(carrier=found[0], carrier_spread=found[1]) if found else alignment
+
+
+def on_likeliest_carrier(guide: Receiver, window: Window, ahead: int) -> Receiver:
+    """A twin at the offset, of those that so few labels leave open, under which the symbols after them are likeliest.
+
+    Both stand at the window's end. On a wrong offset a faint signal's loop slips on and on, and is none the wiser.
+    """
+    count, here = len(window.labels), guide.alignment()
+    step = math.sqrt(1.5 * guide.noise / count**3) / math.pi  # Cramér and Rao's bound
+
+    def placed(steps: float) -> Receiver:
+        twin = guide.copy()
+        twin.place(here._replace(carrier=here.carrier + steps * step, carrier_spread=step / 2))
+        return twin
+
+    def evidence(steps: float) -> float:
+        return placed(steps).replay(SCORE, window.extended(ahead), start=count)[0]["evidence"] - steps**2 / 2
+
+    return placed(max(OFFSET_STEPS, key=evidence))
 
 
 def truer_carrier(receiver: Receiver, window: Window, alignment: Alignment) -> float | None:

@@ -20,7 +20,7 @@ LINKS = {
     "a burst of noise leaves a false turn behind": 217,
     "a blind start would forget the rotation after one": 903,
     "a file of zeros shows no clock": 40981,
-    "wrong decisions hide impulses": 40928,
+    "wrong decisions hide impulses": 942,
     "a few labels leave the carrier offset open": 50423,
 }
 

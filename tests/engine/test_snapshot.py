@@ -129,12 +129,13 @@ def use(data: bytes, rest: Capture) -> None:
     except SnapshotError:
         return
     equalizer.stats()
-    for result in (equalizer.process(rest.samples), equalizer.flush()):
+    samples = np.repeat(rest.samples[:, None], equalizer.config.channels, axis=1)
+    for result in (equalizer.process(samples), equalizer.flush()):
         if len(result) < 10**6:  # a claimed backlog of flat results is cheap until it is read
             for output in OUTPUTS:
                 getattr(result, output)
     with suppress(SnapshotError):
-        Equalizer.restore(data, fresh=True).process(rest.samples[:300])
+        Equalizer.restore(data, fresh=True).process(samples[:300])
 
 
 def try_alterations() -> None:

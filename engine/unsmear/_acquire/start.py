@@ -8,7 +8,14 @@ import numpy as np
 from unsmear._acquire.blind import start_blind
 from unsmear._acquire.channels import with_skews
 from unsmear._acquire.correlation import Match
-from unsmear._acquire.rehearsal import FEW_LABELS, LEAST_AHEAD, is_faint, least_receiver, on_likeliest_carrier, with_surer_carrier
+from unsmear._acquire.rehearsal import (
+    FEW_LABELS,
+    LEAST_AHEAD,
+    is_faint,
+    least_receiver,
+    on_likeliest_carrier,
+    with_surer_carrier,
+)
 from unsmear._acquire.relock import put_in_step
 from unsmear._acquire.tones import with_tone
 from unsmear._frontend.alignment import Alignment

@@ -163,6 +163,9 @@ def _start_blind(stream: Stream, samples: Samples, behind: int, ahead: int) -> N
         return
     lock = Lock(receiver, BLIND_SYMBOLS[0])
     if (old := stream.receiver) and progress.may_coast:  # the same signal may be back, and that knows its rotation
-        twins = _coasting(stream, old), _recalled(stream, old, window)[0]
+        recalled, error = _recalled(stream, old, window)
+        if error < USELESS_NOISE:
+            recalled.resume(error, len(window.labels))
+        twins = _coasting(stream, old), recalled
         lock = next((Lock(twin, None) for twin in twins if relock.evidence_of(twin, later) > AS_SURE * evidence), lock)
     stream.start_tracking(lock, progress.cursor, resolved=False)

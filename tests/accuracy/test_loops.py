@@ -39,9 +39,10 @@ def test_a_clock_that_is_far_off(model, ppm):
     [
         {"jitter": 1, "jitter_period": 6640},
         {"jitter": 0.3, "jitter_period": 1667},
+        {"jitter": 5, "jitter_period": 20_000},
         {"spread_ppm": 5000, "spread_period": 50_000},
     ],
-    ids=["slow jitter", "fast jitter", "spread spectrum"],
+    ids=["slow jitter", "fast jitter", "wide jitter", "spread spectrum"],
 )
 def test_a_clock_that_moves(clock, seed):
     link = shaped("pam4", 60_000, 4, 20, seed=seed, **clock)

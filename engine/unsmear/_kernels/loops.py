@@ -18,6 +18,7 @@ TIMING_CURVATURE = 2.5  # a flat spectrum's slope, correlated with its differenc
 LAG_NOISE = 12.0  # for a miss of one symbol, were it in proportion; a large one seems half its size
 DULL = 0.3  # the variety below which noise and wrong decisions make most of what seems a step between symbols
 MOVING_CLOCK, YOUNG = 1e-7, 128  # symbols² a symbol; and symbols learned
+HURRIED = 8192.0  # symbols
 ALARM, ALARM_GAIN = 2.5, 0.4  # a product that chance seldom gives raises it much faster
 WANDER_GAIN = 0.06  # log change for a unit product of successive surprises
 WANDER_DECAY = 0.008  # so that a still link comes to rest at the least wander
@@ -71,8 +72,10 @@ def has_timing(front_end: Record) -> bool:
 @inline
 def owns_timing(rx: ReceiverData) -> bool:
     """Whether the weights must leave the timing to its loop: they would follow a clock, and run out of taps."""
-    is_moving = has_timing(rx.shape.front_end) and rx.state.sync.timing.wander > MOVING_CLOCK
-    return bool(is_moving and rx.shape.newton and rx.state.noise.count > YOUNG)
+    if not (has_timing(rx.shape.front_end) and rx.shape.newton and rx.state.noise.count > YOUNG):
+        return False
+    is_hurried = 4 * rx.state.memory < min(rx.state.noise.count, HURRIED) and not rx.shape.memory
+    return bool(is_hurried or rx.state.sync.timing.wander > MOVING_CLOCK)  # hurried weights hide a clock from the loop
 
 
 @kernel

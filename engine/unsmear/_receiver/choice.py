@@ -200,7 +200,7 @@ def _best_equalizer(contest: _Contest, plan: Plan, held: Structure | None) -> St
     ):
         flipped = best._replace(conjugate=not best.conjugate)
         best = contest.quietest([best, flipped, _sized(flipped, plan.rate)[2]])
-    if contest.has_turned:
+    if contest.has_turned and contest.shows_both_axes and plan.constellation.is_complex:
         best = contest.quietest([best, best._replace(images=True)])
     if contest.may_bend:
         for squares, band in SQUARES if plan.layout(best).dims == 1 else ():

@@ -15,10 +15,11 @@ demo: $(READY)
 serve: $(READY)
 	$(BIN)/unsmear serve
 
-# Compile once, before the test workers and their servers all need the kernels.
+# Compile once, before the test workers and their servers all need the kernels. Files run in order: sorted by their
+# count of tests, the slowest would come last.
 test: $(READY)
 	$(BIN)/python -c "import unsmear; unsmear.warm_up()"
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 # The path that Arm takes: no x86 vector instructions.
 test-generic: $(READY)
